@@ -1,0 +1,108 @@
+"""Embedded Stretto: `stretto dev` with its defaults, and one `stretto worker`."""
+
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import stretto
+from noop import Json
+from processes import LOOPBACK, Processes, unused_ports
+from results import Workload
+from systems import SYSTEMS, WORKER_CONCURRENCY
+from workloads import CHAIN_LENGTH, HOP_LENGTH, Driver, WrongResultError
+
+STRETTO = SYSTEMS["stretto"].server
+WORKER_FILE = Path(__file__).with_name("stretto_worker.py")
+
+# With no outputParameters, the workflow's output is the join's: every task's, by reference name.
+FAN_OUT_DEFINITION: Json = {
+    "name": "fan_out",
+    "version": 1,
+    "schemaVersion": 2,
+    "tasks": [
+        {
+            "name": "fork",
+            "taskReferenceName": "fork",
+            "type": "FORK_JOIN_DYNAMIC",
+            "inputParameters": {
+                "forkTaskName": "noop",
+                "forkTaskInputs": "${workflow.input.items}",
+            },
+        },
+        {"name": "join", "taskReferenceName": "join", "type": "JOIN"},
+    ],
+}
+
+
+def sequence_definition(length: int) -> Json:
+    references = [f"step_{index}" for index in range(length)]
+    tasks = []
+    number, text = "${workflow.input.i}", "${workflow.input.text}"
+    for reference in references:
+        tasks.append(
+            {
+                "name": "noop",
+                "taskReferenceName": reference,
+                "type": "SIMPLE",
+                "inputParameters": {"i": number, "text": text},
+            }
+        )
+        number, text = f"${{{reference}.output.next}}", f"${{{reference}.output.text}}"
+    return {
+        "name": f"sequence_{length}",
+        "version": 1,
+        "schemaVersion": 2,
+        "tasks": tasks,
+        "outputParameters": {
+            "next": number,
+            "text": text,
+            "starts": [f"${{{reference}.output.started}}" for reference in references],
+        },
+    }
+
+
+def outputs_in_order(joined: Json) -> Iterator[Json]:
+    # A generator, so that this work is done after the clock has stopped.
+    for index in range(len(joined)):
+        reference = f"_noop_{index}"
+        if reference not in joined:
+            raise WrongResultError(f"The join's output lacks {reference!r}: {joined!r:.500}")
+        yield joined[reference]
+
+
+class StrettoDriver:
+    def __init__(self, client: stretto.Client) -> None:
+        self._client = client
+
+    async def register_workflows(self) -> None:
+        for length in (CHAIN_LENGTH, HOP_LENGTH):
+            await self._client.register(sequence_definition(length))
+        await self._client.register(FAN_OUT_DEFINITION)
+
+    async def run_sequence(self, length: int, first_input: Json) -> Json:
+        output: Json = await self._client.execute(f"sequence_{length}", first_input)
+        return output
+
+    async def run_fan_out(self, inputs: list[Json]) -> Iterable[Json]:
+        return outputs_in_order(await self._client.execute("fan_out", {"items": inputs}))
+
+
+@asynccontextmanager
+async def started(processes: Processes, _workload: Workload) -> AsyncIterator[Driver]:
+    grpc_port, http_port = unused_ports(2)
+    address = f"{LOOPBACK}:{grpc_port}"
+    processes.start(
+        "server",
+        *(STRETTO, "dev", "--data", processes.folder / "data"),
+        *("--grpc-port", grpc_port, "--http-port", http_port),
+    )
+    await processes.wait_until_healthy(http_port, "/health")
+    processes.start(
+        "worker",
+        *(STRETTO, "worker", WORKER_FILE),
+        *("--server", address, "--concurrency", WORKER_CONCURRENCY),
+    )
+    async with stretto.Client(address) as client:
+        driver = StrettoDriver(client)
+        await driver.register_workflows()
+        yield driver

@@ -1,0 +1,52 @@
+"""The performance targets, as data. A ratio compares two medians of the same run."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from results import Case, Medians, Workload, figure, ratio
+
+
+@dataclass(frozen=True)
+class Target:
+    """A limit on one metric: a multiple of the baseline's figure if there is a baseline."""
+
+    case: Case
+    metric: str
+    bound: Literal["at least", "at most", "under"]
+    limit: float
+    baseline: Case | None = None
+
+    def measured(self, medians: Medians) -> float | None:
+        if self.baseline:
+            return ratio(medians, self.case, self.baseline, self.metric)
+        return figure(medians, self.case, self.metric)
+
+    def holds(self, medians: Medians) -> bool | None:
+        """None if the run lacks a figure that the target needs."""
+        value = self.measured(medians)
+        if value is None:
+            return None
+        match self.bound:
+            case "at least":
+                return value >= self.limit
+            case "at most":
+                return value <= self.limit
+            case "under":
+                return value < self.limit
+
+
+CHAIN = Case("stretto", Workload.CHAIN)
+HOP = Case("stretto", Workload.HOP)
+WIDE = Case("stretto", Workload.WIDE, 30_000)
+TEN_TIMES_WIDER = Case("stretto", Workload.WIDE, 300_000)
+CROWDED = Case("stretto", Workload.CROWDED, 30_000)
+
+TARGETS = (
+    Target(CHAIN, "tasks_per_second", "at least", 3, Case("restate", Workload.CHAIN)),
+    Target(HOP, "hop_p50_ms", "at most", 0.6, Case("restate", Workload.HOP)),
+    Target(WIDE, "seconds", "at most", 0.25, Case("restate", Workload.WIDE, 30_000)),
+    Target(WIDE, "server_peak_mib", "under", 250),
+    Target(TEN_TIMES_WIDER, "seconds", "at most", 12, WIDE),
+    Target(TEN_TIMES_WIDER, "server_peak_mib", "under", 500),
+    Target(CROWDED, "hop_p99_ms", "at most", 50),
+)

@@ -1,0 +1,136 @@
+"""The workloads and the checks on their results, written once for all systems."""
+
+import asyncio
+import math
+import time
+from collections.abc import Iterable
+from itertools import count, pairwise
+from typing import Protocol
+
+from noop import Json
+
+CHAIN_LENGTH = 10
+CHAIN_IN_FLIGHT = 100
+HOP_LENGTH = 200
+TEXT = "scene"
+
+Metrics = dict[str, float]
+
+
+class RefusedError(Exception):
+    """The system declined the workload because of one of its limits."""
+
+
+class WrongResultError(Exception):
+    """A workflow finished with something other than what its tasks returned."""
+
+
+class Driver(Protocol):
+    """Runs one workflow on a started system and waits for its output."""
+
+    async def run_sequence(self, length: int, first_input: Json) -> Json:
+        """Run tasks in a row, each fed the `next` and `text` of the one before.
+
+        Returns the last task's `next` and `text`, and every task's start time as `starts`.
+        """
+        ...
+
+    async def run_fan_out(self, inputs: list[Json]) -> Iterable[Json]:
+        """Run a task per input, all at once, and return their outputs in the inputs' order."""
+        ...
+
+
+async def checked_sequence(driver: Driver, length: int, first: int = 0) -> list[float]:
+    """Run one sequence, check its output and return its handlers' start times."""
+    began = time.monotonic()
+    output = await driver.run_sequence(length, {"i": first, "text": TEXT})
+    ended = time.monotonic()
+
+    starts = output.get("starts")
+    if not (
+        output == {"next": first + length, "text": TEXT, "starts": starts}
+        and isinstance(starts, list)
+        and len(starts) == length
+        and all(isinstance(start, float) for start in starts)
+        and all(earlier < later for earlier, later in pairwise([began, *starts, ended]))
+    ):
+        raise WrongResultError(
+            f"A sequence should give next={first + length}, text={TEXT!r} and {length} rising "
+            f"start times between {began} and {ended}, but gave {output!r:.500}"
+        )
+    return starts
+
+
+async def checked_fan_out(driver: Driver, width: int) -> tuple[float, float]:
+    """Run one fan-out, check every task's output and return when it began and ended."""
+    inputs = [{"i": index, "text": TEXT} for index in range(width)]
+    began = time.monotonic()
+    unchecked = await driver.run_fan_out(inputs)
+    ended = time.monotonic()
+
+    outputs = list(unchecked)
+    if len(outputs) != width:
+        raise WrongResultError(f"A fan-out of {width} tasks gave {len(outputs)} outputs.")
+    for index, output in enumerate(outputs):
+        started = output.get("started") if isinstance(output, dict) else None
+        if not (
+            output == {"started": started, "next": index + 1, "text": TEXT}
+            and isinstance(started, float)
+            and began < started < ended
+        ):
+            raise WrongResultError(
+                f"Task {index} of a fan-out should give next={index + 1}, text={TEXT!r} and a "
+                f"start time between {began} and {ended}, but gave {output!r:.500}"
+            )
+    return began, ended
+
+
+async def chain(driver: Driver, seconds: float) -> Metrics:
+    """Keep short sequences in flight for a fixed time. The rate includes ramp-up and drain."""
+    # Each workflow has its own input, so an answer meant for another one is caught.
+    workflow_numbers = count()
+    began = time.monotonic()
+
+    async def keep_one_in_flight() -> int:
+        finished_tasks = 0
+        while time.monotonic() - began < seconds:
+            finished_tasks += len(
+                await checked_sequence(driver, CHAIN_LENGTH, first=next(workflow_numbers))
+            )
+        return finished_tasks
+
+    tasks = sum(await asyncio.gather(*(keep_one_in_flight() for _ in range(CHAIN_IN_FLIGHT))))
+    elapsed = time.monotonic() - began
+    return {"tasks_per_second": tasks / elapsed, "tasks": tasks, "seconds": elapsed}
+
+
+async def hop(driver: Driver) -> Metrics:
+    """Time the steps of one long sequence on an idle system."""
+    return hop_percentiles(pairwise(await checked_sequence(driver, HOP_LENGTH)))
+
+
+async def wide(driver: Driver, width: int) -> Metrics:
+    """Time one fan-out, from sending its inputs to holding all its outputs."""
+    began, ended = await checked_fan_out(driver, width)
+    return {"seconds": ended - began}
+
+
+async def crowded(driver: Driver, width: int) -> Metrics:
+    """Time the steps of sequences that run, one after another, beside a fan-out."""
+    hops: list[tuple[float, float]] = []
+    fan_out = asyncio.create_task(checked_fan_out(driver, width))
+    while not fan_out.done():
+        hops += pairwise(await checked_sequence(driver, HOP_LENGTH))
+    began, ended = fan_out.result()
+    # Later hops met an idle system. If the fan-out kept every task waiting, that wait is the hop.
+    hops_beside = [(earlier, later) for earlier, later in hops if earlier < ended]
+    return hop_percentiles(hops_beside or [(began, hops[0][0])])
+
+
+def hop_percentiles(hops: Iterable[tuple[float, float]]) -> Metrics:
+    milliseconds = sorted(1000 * (later - earlier) for earlier, later in hops)
+
+    def nearest_rank(fraction: float) -> float:
+        return milliseconds[math.ceil(fraction * len(milliseconds)) - 1]
+
+    return {"hop_p50_ms": nearest_rank(0.5), "hop_p99_ms": nearest_rank(0.99)}

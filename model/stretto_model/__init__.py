@@ -1,0 +1,1 @@
+"""Definitions, validation, statuses, records and errors. No I/O happens here."""

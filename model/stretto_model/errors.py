@@ -1,0 +1,79 @@
+"""One family of errors. Each `code` is stable, and survives the trip through gRPC."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from msgspec import Struct
+
+
+class Problem(Struct, frozen=True):
+    """A fault or a doubt in a definition, and where in the JSON it is."""
+
+    place: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.message}" if self.place else self.message
+
+
+class StrettoError(Exception):
+    code: ClassVar[str] = "INTERNAL"
+
+
+class InvalidArgument(StrettoError):
+    code = "INVALID_ARGUMENT"
+
+
+class LimitExceeded(InvalidArgument):
+    code = "LIMIT_EXCEEDED"
+
+
+class InvalidDefinition(InvalidArgument):
+    code = "INVALID_DEFINITION"
+
+    def __init__(self, problems: Sequence[Problem]) -> None:
+        super().__init__(problems)
+        self.problems = list(problems)
+
+    def __str__(self) -> str:
+        return "The definition cannot run:" + "".join(f"\n  {each}" for each in self.problems)
+
+
+class NotFound(StrettoError):
+    code = "NOT_FOUND"
+
+
+class AlreadyExists(StrettoError):
+    code = "ALREADY_EXISTS"
+
+
+class WrongState(StrettoError):
+    """The run's status does not allow the command."""
+
+    code = "WRONG_STATE"
+
+
+class Unavailable(StrettoError):
+    """A server or backend did not answer. The request may still take effect; repeat it."""
+
+    code = "UNAVAILABLE"
+
+
+class StoreRefused(StrettoError):
+    """A store cannot be opened safely: it is in use, or its format is not this version's."""
+
+    code = "STORE_REFUSED"
+
+
+_BY_CODE = {
+    kind.code: kind
+    for kind in (InvalidArgument, LimitExceeded, NotFound, AlreadyExists, WrongState, Unavailable)
+}
+
+
+def error_from_code(code: str, message: str) -> StrettoError:
+    return _BY_CODE.get(code, StrettoError)(message)
+
+
+def no_such_run(run_id: str) -> NotFound:
+    return NotFound(f"No workflow has the id {run_id[:100]!r}. Check the id and the namespace.")

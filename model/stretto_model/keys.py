@@ -1,0 +1,95 @@
+"""How runs and tasks are named."""
+
+import os
+import re
+import uuid
+
+from msgspec import Struct
+
+from stretto_model.errors import InvalidArgument, NotFound, no_such_run
+
+DEFAULT_NAMESPACE = "default"
+NAMESPACE_HEADER = "x-stretto-namespace"
+
+_NAMESPACE = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}")
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_TASK_ID = re.compile(rf"({_UUID.pattern})\.((?:[nrcag][0-9]{{1,10}}){{3,40}})")
+_DERIVED_IDS = uuid.UUID("6f1c1f0e-3b0a-4c56-9d55-52a1c0de7e70")
+
+
+class RunKey(Struct, frozen=True, array_like=True, gc=False, cache_hash=True):
+    namespace: str
+    id: str
+
+
+class TaskAddress(Struct, frozen=True, array_like=True, gc=False):
+    run: RunKey
+    key: str
+
+    @property
+    def id(self) -> str:
+        """The id that users see. It names the run, so finding a task needs no index."""
+        return f"{self.run.id}.{self.key}"
+
+
+class Place(Struct, frozen=True, array_like=True, gc=False):
+    """Where in a run a task stands. All of its attempts share the place."""
+
+    node: int
+    # The round of each enclosing loop, outermost first.
+    rounds: tuple[int, ...] = ()
+    # The position among a dynamic fork's children; `node` is then the fork.
+    child: int | None = None
+
+    def __str__(self) -> str:
+        text = f"n{self.node}"
+        for number in self.rounds:
+            text += f"r{number}"
+        return text if self.child is None else f"{text}c{self.child}"
+
+    def key(self, attempt: int = 0, generation: int = 0) -> str:
+        return f"{self!s}a{attempt}g{generation}"
+
+    def at(self, node: int) -> "Place":
+        """Another node in the same rounds."""
+        return Place(node, self.rounds)
+
+
+def check_namespace(namespace: str) -> str:
+    if not _NAMESPACE.fullmatch(namespace):
+        raise InvalidArgument(
+            f"{namespace[:100]!r} cannot be a namespace. Use up to 63 letters, digits, dots, "
+            "hyphens and underscores, beginning with a letter or a digit."
+        )
+    return namespace
+
+
+def run_key(namespace: str, run_id: str) -> RunKey:
+    if not _UUID.fullmatch(run_id):
+        raise no_such_run(run_id)
+    return RunKey(namespace, run_id)
+
+
+def task_address(namespace: str, task_id: str) -> TaskAddress | None:
+    match = _TASK_ID.fullmatch(task_id)
+    return TaskAddress(RunKey(namespace, match[1]), match[2]) if match else None
+
+
+def no_such_task(task_id: str) -> NotFound:
+    return NotFound(f"No task has the id {task_id[:100]!r}. Check the id and the namespace.")
+
+
+def new_id(now_ms: int) -> str:
+    """A version 7 UUID. Runs that start together then lie together in a store's indexes."""
+    noise = os.urandom(9).hex()
+    clock = f"{now_ms:012x}"
+    return f"{clock[:8]}-{clock[8:]}-7{noise[:3]}-8{noise[3:6]}-{noise[6:]}"
+
+
+def run_id_for(name: str, request_id: str, idempotency_key: str) -> str:
+    """Starts that must count once meet at one id, so no table of keys needs a lock."""
+    if idempotency_key:
+        return str(uuid.uuid5(_DERIVED_IDS, f"key/{len(name)}/{name}/{idempotency_key}"))
+    if _UUID.fullmatch(request_id):
+        return request_id
+    return str(uuid.uuid5(_DERIVED_IDS, f"request/{request_id}"))

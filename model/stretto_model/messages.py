@@ -1,0 +1,120 @@
+"""What travels through the queues and the bus. Only commands cannot be rebuilt from the store."""
+
+from msgspec import Struct
+
+from stretto_model.keys import Place, RunKey, TaskAddress
+from stretto_model.records import Run, TaskRow
+from stretto_model.statuses import WorkflowStatus
+
+# The subject of a signal about the run as a whole: it has work left over, or a deadline.
+WAKE = "wake"
+# Holds polled tasks. It never expires, since a polling client has no connection to lose.
+POLLED = "polled"
+
+
+class Start(Struct, tag=True, array_like=True):
+    request_id: str
+    # A digest of what was asked for, which tells a repeated request from a reused id.
+    fingerprint: bytes
+    run: Run
+    input: bytes
+    fail_if_exists: bool
+
+
+class Pause(Struct, tag=True, array_like=True):
+    request_id: str
+
+
+class Resume(Struct, tag=True, array_like=True):
+    request_id: str
+
+
+class Terminate(Struct, tag=True, array_like=True):
+    request_id: str
+    reason: str
+
+
+Command = Start | Pause | Resume | Terminate
+
+
+class Signal(Struct, array_like=True, gc=False):
+    """Asks an evaluator to look at something, or carries a command.
+
+    A task's result and its timers share one subject, the task's key. The decider finds out from
+    the row what happened, so a signal that is repeated or early does no harm.
+    """
+
+    run: RunKey
+    subject: str
+    due: int = 0
+    command: Command | None = None
+
+
+class QueuedTask(Struct, array_like=True, gc=False):
+    address: TaskAddress
+    task_type: str
+    priority: int
+    due: int
+    # Queues count by group, so summarising a fan-out reads none of its rows.
+    group: str = ""
+    # Who has it. Empty while it waits.
+    holder: str = ""
+
+
+def fan_out_group(fork: Place, *, retries: bool) -> str:
+    return f"{fork}{'+' if retries else ''}"
+
+
+def queued_task(run: RunKey, row: TaskRow) -> QueuedTask:
+    """The queue entry that an open attempt should have."""
+    task, progress = row.task, row.progress
+    place = task.place
+    group = ""
+    if place.child is not None:
+        group = fan_out_group(place.at(place.node), retries=task.attempt > 0)
+    due = row.available_at
+    return QueuedTask(
+        TaskAddress(run, task.key),
+        task.task_type,
+        task.priority,
+        # Zero means at once, whatever the queue's clock says.
+        due if due > (progress.updated_at if progress else task.scheduled_at) else 0,
+        group,
+        progress.holder if progress and progress.running else "",
+    )
+
+
+class Answer(Struct, tag=True, array_like=True, gc=False):
+    """To the sender of the command with this subject."""
+
+    subject: str
+    error_code: str = ""
+    error_message: str = ""
+    # False when a start found a run that another request had made.
+    created: bool = True
+
+
+class RunUpdate(Struct, tag=True, array_like=True, gc=False):
+    run: RunKey
+    step: int
+    status: WorkflowStatus
+    finished_tasks: int
+    total_tasks: int
+
+
+class Withdrawn(Struct, tag=True, array_like=True, gc=False):
+    """Attempts that ended without their workers, who should stop."""
+
+    run: RunKey
+    keys: list[str]
+
+
+class SessionOpened(Struct, tag=True, array_like=True, gc=False):
+    """A worker has connected, so any older stream of the same session is dead."""
+
+    namespace: str
+    holder: str
+    stream: str
+
+
+Notice = Answer | RunUpdate | Withdrawn | SessionOpened

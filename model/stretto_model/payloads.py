@@ -1,0 +1,104 @@
+"""JSON in and out, within the limits. A stored payload is a JSON object as UTF-8 bytes."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NoReturn, TypeVar
+
+import msgspec
+
+from stretto_model.errors import InvalidArgument, LimitExceeded
+from stretto_model.limits import MAX_JSON_DEPTH, MAX_PAYLOAD_BYTES, MIB
+
+T = TypeVar("T")
+JsonObject = dict[str, Any]
+
+EMPTY = b"{}"
+BATCH_BYTES = MIB
+
+encode = msgspec.json.Encoder().encode
+encode_sorted = msgspec.json.Encoder(order="sorted").encode
+decode = msgspec.json.Decoder().decode
+
+
+def check_size(size: int, what: str, limit: int = MAX_PAYLOAD_BYTES) -> None:
+    if size > limit:
+        raise LimitExceeded(
+            f"{what} is larger than the limit of {limit // MIB} MiB. "
+            "Keep bulky data elsewhere and pass its address."
+        )
+
+
+def parse_object(data: bytes, what: str) -> JsonObject:
+    """Reads a payload that a program sent."""
+    check_size(len(data), what)
+    try:
+        value = decode(data)
+    except RecursionError:
+        raise _too_deep(what) from None
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise InvalidArgument(f"{what} is not valid JSON: {error}") from None
+    if not isinstance(value, dict):
+        raise InvalidArgument(f'{what} must be a JSON object, such as {{"id": 7}}.')
+    _check_depth(data, value, what)
+    return value
+
+
+def parse_document(data: bytes, what: str, limit: int = MAX_PAYLOAD_BYTES) -> Any:
+    """Reads JSON that a person wrote: any Unicode encoding, with errors by line and column."""
+    check_size(len(data), what, limit)
+    try:
+        value = json.loads(data, parse_constant=_refuse_number, parse_float=_finite)
+        # Half a surrogate pair is valid to `json`, yet cannot be stored.
+        encode(value)
+    except RecursionError:
+        raise _too_deep(what) from None
+    except UnicodeError as error:
+        raise InvalidArgument(f"{what} is not Unicode text. Save it as UTF-8. ({error})") from None
+    except ValueError as error:
+        raise InvalidArgument(f"{what} is not valid JSON: {error}") from None
+    _check_depth(data, value, what)
+    return value
+
+
+def batches(items: Iterable[T], size: Callable[[T], int]) -> Iterator[list[T]]:
+    """Groups items up to about a mebibyte. A larger item travels alone."""
+    batch: list[T] = []
+    total = 0
+    for item in items:
+        weight = size(item)
+        if batch and total + weight > BATCH_BYTES:
+            yield batch
+            batch, total = [], 0
+        batch.append(item)
+        total += weight
+    if batch:
+        yield batch
+
+
+def _refuse_number(text: str) -> NoReturn:
+    raise ValueError(f"{text} is not a number that JSON can hold; write it as a string")
+
+
+def _finite(text: str) -> float:
+    number = float(text)
+    return _refuse_number(text) if abs(number) == float("inf") else number
+
+
+def _too_deep(what: str) -> LimitExceeded:
+    return LimitExceeded(f"{what} nests deeper than the limit of {MAX_JSON_DEPTH}. Flatten it.")
+
+
+def _check_depth(data: bytes, value: Any, what: str) -> None:
+    if data.count(b"{") + data.count(b"[") <= MAX_JSON_DEPTH:
+        return
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(MAX_JSON_DEPTH):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if type(parent) is dict else parent)
+            if type(child) is dict or type(child) is list
+        ]
+        if not level:
+            return
+    raise _too_deep(what)

@@ -1,0 +1,49 @@
+"""The retry and timeout rules of one task."""
+
+from enum import StrEnum
+from zlib import crc32
+
+from msgspec import Struct
+
+from stretto_model.limits import MAX_INT32
+
+
+class RetryLogic(StrEnum):
+    FIXED = "FIXED"
+    LINEAR_BACKOFF = "LINEAR_BACKOFF"
+    EXPONENTIAL_BACKOFF = "EXPONENTIAL_BACKOFF"
+
+
+class TimeoutPolicy(StrEnum):
+    RETRY = "RETRY"
+    TIME_OUT_WF = "TIME_OUT_WF"
+    ALERT_ONLY = "ALERT_ONLY"
+
+
+class Policy(Struct, frozen=True, omit_defaults=True, gc=False):
+    """Stored with each attempt, so the defaults are part of the format. Zero turns a limit off."""
+
+    retry_count: int = 3
+    retry_logic: RetryLogic = RetryLogic.FIXED
+    retry_delay_seconds: int = 60
+    backoff_scale_factor: int = 1
+    max_retry_delay_seconds: int = 0
+    backoff_jitter_ms: int = 0
+    timeout_seconds: int = 0
+    poll_timeout_seconds: int = 0
+    response_timeout_seconds: int = 3600
+    total_timeout_seconds: int = 0
+    timeout_policy: TimeoutPolicy = TimeoutPolicy.TIME_OUT_WF
+    start_delay: int = 0
+    optional: bool = False
+    permissive: bool = False
+
+    def retry_delay_ms(self, failed_attempt: int, task_id: str) -> int:
+        """The id stands in for randomness, so that deciding again gives the same step."""
+        seconds = self.retry_delay_seconds
+        if self.retry_logic is RetryLogic.LINEAR_BACKOFF:
+            seconds *= self.backoff_scale_factor * (failed_attempt + 1)
+        elif self.retry_logic is RetryLogic.EXPONENTIAL_BACKOFF:
+            seconds <<= min(failed_attempt, 31)
+        seconds = min(seconds, self.max_retry_delay_seconds or MAX_INT32)
+        return seconds * 1000 + crc32(task_id.encode()) % (self.backoff_jitter_ms + 1)

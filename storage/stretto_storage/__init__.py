@@ -1,0 +1,1 @@
+"""The ports that the engine uses, and a subpackage of adapters for each backend."""

@@ -1,0 +1,23 @@
+"""Records as bytes, the same for every store."""
+
+from msgspec import msgpack
+
+from stretto_model.records import Outcome, Progress, Run, Task, TaskRow
+
+encode = msgpack.Encoder().encode
+decode_run = msgpack.Decoder(Run).decode
+
+_task = msgpack.Decoder(Task).decode
+_progress = msgpack.Decoder(Progress).decode
+_outcome = msgpack.Decoder(Outcome).decode
+
+
+def decode_row(
+    task: bytes, progress: bytes | None, result: bytes | None, sealed: bytes | None
+) -> TaskRow:
+    return TaskRow(
+        _task(task),
+        _progress(progress) if progress else None,
+        _outcome(result) if result else None,
+        _outcome(sealed) if sealed else None,
+    )

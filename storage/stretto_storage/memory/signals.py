@@ -1,0 +1,110 @@
+"""The exclusive queue within one process. Leases need no expiry: they die with their holder."""
+
+import asyncio
+from collections import OrderedDict
+from collections.abc import Sequence
+from itertools import islice
+
+from stretto_model.clock import Clock, now_ms
+from stretto_model.keys import RunKey
+from stretto_model.messages import Signal
+from stretto_storage.memory.timers import Timers
+from stretto_storage.ports import Lease
+
+
+class _Inbox:
+    """The due signals of one run."""
+
+    __slots__ = ("commands", "leased", "others")
+
+    def __init__(self) -> None:
+        self.commands: dict[str, Signal] = {}
+        self.others: dict[str, Signal] = {}
+        self.leased: dict[str, Signal] | None = None
+
+
+class MemorySignalQueue:
+    def __init__(self, clock: Clock = now_ms) -> None:
+        self._clock = clock
+        self._inboxes: dict[RunKey, _Inbox] = {}
+        self._ready: OrderedDict[RunKey, _Inbox] = OrderedDict()
+        self._has_ready = asyncio.Event()
+        self._timers = Timers[tuple[RunKey, str]](clock, lambda key: self._deliver(Signal(*key)))
+
+    async def send(self, signals: Sequence[Signal]) -> None:
+        now = self._clock()
+        for signal in signals:
+            key = (signal.run, signal.subject)
+            if signal.due <= now:
+                self._timers.cancel(key)
+                self._deliver(signal)
+                continue
+            inbox = self._inboxes.get(signal.run)
+            armed = self._timers.due(key)
+            waiting = inbox is not None and signal.subject in inbox.others
+            if not waiting and (armed is None or signal.due < armed):
+                self._timers.set(key, signal.due)
+
+    async def restore(self, signals: Sequence[Signal]) -> int:
+        missing = [signal for signal in signals if not self._has(signal)]
+        await self.send(missing)
+        return len(missing)
+
+    async def disarm(self, timers: Sequence[tuple[RunKey, str]]) -> None:
+        for key in timers:
+            self._timers.cancel(key)
+
+    async def lease(self, max_runs: int, max_signals: int) -> list[Lease]:
+        while not self._ready:
+            self._has_ready.clear()
+            await self._has_ready.wait()
+        leases: list[Lease] = []
+        while self._ready and len(leases) < max_runs and max_signals > 0:
+            run, inbox = self._ready.popitem(last=False)
+            taken: dict[str, Signal] = {}
+            inbox.leased = taken
+            for waiting in (inbox.commands, inbox.others):
+                for subject in list(islice(waiting, max_signals - len(taken))):
+                    taken[subject] = waiting.pop(subject)
+            max_signals -= len(taken)
+            leases.append(Lease(run, list(taken.values())))
+        return leases
+
+    async def finish(self, leases: Sequence[Lease]) -> None:
+        for lease in leases:
+            self._unlock(lease.run)
+
+    async def release(self, leases: Sequence[Lease], delay_ms: int) -> None:
+        asyncio.get_running_loop().call_later(delay_ms / 1000, self._put_back, leases)
+
+    def _put_back(self, leases: Sequence[Lease]) -> None:
+        for lease in leases:
+            inbox = self._inboxes[lease.run]
+            later, inbox.commands = inbox.commands, {}
+            for signal in lease.signals:
+                self._deliver(signal)
+            inbox.commands |= later
+            self._unlock(lease.run)
+
+    def _has(self, signal: Signal) -> bool:
+        inbox = self._inboxes.get(signal.run)
+        if inbox and (signal.subject in inbox.others or signal.subject in (inbox.leased or ())):
+            return True
+        armed = self._timers.due((signal.run, signal.subject))
+        return armed is not None and armed <= signal.due
+
+    def _deliver(self, signal: Signal) -> None:
+        inbox = self._inboxes.get(signal.run)
+        if inbox is None:
+            self._ready[signal.run] = self._inboxes[signal.run] = inbox = _Inbox()
+            self._has_ready.set()
+        (inbox.commands if signal.command else inbox.others)[signal.subject] = signal
+
+    def _unlock(self, run: RunKey) -> None:
+        inbox = self._inboxes[run]
+        inbox.leased = None
+        if inbox.commands or inbox.others:
+            self._ready[run] = inbox
+            self._has_ready.set()
+        else:
+            del self._inboxes[run]

@@ -1,0 +1,32 @@
+"""What the engine asks of its backends.
+
+Calls take lists, because one round trip per task is too slow. When a backend does not answer,
+an adapter raises `Unavailable`, and a write may still take effect.
+"""
+
+from dataclasses import dataclass
+
+from stretto_storage.ports.catalog import Catalog
+from stretto_storage.ports.queues import Bus, Lease, Presence, SignalQueue, TaskQueues
+from stretto_storage.ports.runs import OpenRun, RunStore
+
+__all__ = [
+    "Backends",
+    "Bus",
+    "Catalog",
+    "Lease",
+    "OpenRun",
+    "Presence",
+    "RunStore",
+    "SignalQueue",
+    "TaskQueues",
+]
+
+
+@dataclass(frozen=True)
+class Backends:
+    catalog: Catalog
+    runs: RunStore
+    signals: SignalQueue
+    tasks: TaskQueues
+    bus: Bus

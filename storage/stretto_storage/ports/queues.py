@@ -1,0 +1,97 @@
+"""Queues and the bus. They may lose everything: repair rebuilds them from the store."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Protocol
+
+from msgspec import Struct
+
+from stretto_model.keys import RunKey, TaskAddress
+from stretto_model.messages import Notice, QueuedTask, Signal
+from stretto_model.remaining import Queue
+
+
+class Lease(Struct):
+    """The turn to evaluate one run."""
+
+    run: RunKey
+    signals: list[Signal]
+
+
+class SignalQueue(Protocol):
+    """The exclusive queue: a run's signals go to one evaluator at a time."""
+
+    async def send(self, signals: Sequence[Signal]) -> None:
+        """Keeps one waiting signal per run and subject: the one that is due first.
+
+        A signal sent while its twin is leased is delivered again.
+        """
+
+    async def restore(self, signals: Sequence[Signal]) -> int:
+        """Sends those that are not already waiting or leased, and counts them."""
+
+    async def disarm(self, timers: Sequence[tuple[RunKey, str]]) -> None:
+        """Drops signals that are not yet due."""
+
+    async def lease(self, max_runs: int, max_signals: int) -> list[Lease]:
+        """Waits for due signals. Runs take turns, and a run's commands come first, in order."""
+
+    async def finish(self, leases: Sequence[Lease]) -> None:
+        """The leased signals are dealt with."""
+
+    async def release(self, leases: Sequence[Lease], delay_ms: int) -> None:
+        """The leased signals are not dealt with. They come again after the delay."""
+
+
+class Presence(Struct):
+    namespace: str
+    holder: str
+    task_types: list[str]
+
+
+class TaskQueues(Protocol):
+    """One queue per namespace and task type, with one entry per open attempt.
+
+    An entry stays while a worker has the task, under that worker's session, its *holder*. A holder
+    expires `grace_ms` after it first held something or last attended. POLLED never expires.
+    """
+
+    grace_ms: int
+
+    def on_ready(self, wake: Callable[[str, str], None]) -> None:
+        """Calls `wake(namespace, task_type)` whenever that queue may have gained a due task."""
+
+    async def push(self, tasks: Sequence[QueuedTask]) -> int:
+        """Adds those that have no entry, and counts them."""
+
+    async def lease(
+        self, namespace: str, holder: str, wanted: Mapping[str, int], total: int
+    ) -> dict[str, list[TaskAddress]]:
+        """Takes due tasks without waiting: by priority, then oldest first, sharing among types."""
+
+    async def move(self, tasks: Sequence[QueuedTask], *, held_by: str) -> None:
+        """Gives a new holder or due time to those that `held_by` still holds."""
+
+    async def remove(self, addresses: Sequence[TaskAddress]) -> None: ...
+
+    async def attend(self, presences: Sequence[Presence]) -> None:
+        """Renews each holder, and records the task types that it serves from now on."""
+
+    async def held(self, holders: Sequence[tuple[str, str]]) -> list[list[TaskAddress]]:
+        """The tasks of each (namespace, holder)."""
+
+    async def expired(self) -> list[tuple[str, str]]:
+        """Each (namespace, holder) that has expired and still holds tasks."""
+
+    async def depths(self, namespace: str) -> list[Queue]:
+        """Each task type that has entries or workers, by name."""
+
+    async def group_depths(self, run: RunKey, groups: Sequence[str]) -> list[Queue]:
+        """Counts for each group, whatever its task types."""
+
+
+class Bus(Protocol):
+    """Tells every control plane what has just happened."""
+
+    def listen(self, hear: Callable[[Sequence[Notice]], None]) -> None: ...
+
+    async def publish(self, notices: Sequence[Notice]) -> None: ...

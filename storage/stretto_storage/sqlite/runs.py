@@ -1,0 +1,144 @@
+"""The run store on SQLite. A step is a transaction, and one process owns the file."""
+
+import asyncio
+import sqlite3
+from collections.abc import AsyncIterator, Sequence
+
+from stretto_model.keys import RunKey, TaskAddress
+from stretto_model.payloads import BATCH_BYTES
+from stretto_model.records import Outcome, Progress, Run, TaskRow
+from stretto_model.statuses import WorkflowStatus
+from stretto_model.steps import Step
+from stretto_storage.codec import decode_row, decode_run, encode
+from stretto_storage.ports import Lease, OpenRun
+from stretto_storage.sqlite.database import Database, Row
+
+_OPEN_RUNS_PAGE = 200
+
+_ROWS = (
+    "SELECT task, progress, result, sealed FROM pending LEFT JOIN terminal"
+    " USING (namespace, run, key) WHERE pending.namespace = ? AND pending.run = ?"
+)
+_PUT_HEADER = (
+    "INSERT INTO headers VALUES (?, ?, ?, ?) ON CONFLICT (namespace, run)"
+    " DO UPDATE SET wake_at = excluded.wake_at, header = excluded.header"
+)
+_PUT_RUN = (
+    "INSERT INTO runs VALUES (?, ?, ?, ?) ON CONFLICT (namespace, run)"
+    " DO UPDATE SET status = excluded.status, record = excluded.record"
+)
+_PUT_NOTE = (
+    "INSERT INTO notes VALUES (?, ?, ?, ?) ON CONFLICT (namespace, run, name)"
+    " DO UPDATE SET value = excluded.value"
+)
+_PUT_TASK = "INSERT INTO pending (namespace, run, key, seq, task) VALUES (?, ?, ?, ?, ?)"
+_PUT_PROGRESS = "UPDATE pending SET progress = ? WHERE namespace = ? AND run = ? AND key = ?"
+_PUT_TERMINAL = (
+    "INSERT INTO terminal ({0}, namespace, run, key) VALUES (?, ?, ?, ?)"
+    " ON CONFLICT (namespace, run, key) DO UPDATE SET {0} = excluded.{0}"
+)
+_PUT_RESULT = _PUT_TERMINAL.format("result")
+_PUT_SEAL = _PUT_TERMINAL.format("sealed")
+
+
+class SqliteRunStore:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def claim(self, leases: Sequence[Lease]) -> list[bytes | None]:
+        return await self.read_headers([lease.run for lease in leases])
+
+    async def commit(self, steps: Sequence[Step]) -> None:
+        headers: list[Row] = []
+        tasks: list[Row] = []
+        seals: list[Row] = []
+        notes: list[Row] = []
+        runs: list[Row] = []
+        for step in steps:
+            if not (writes := step.writes):
+                continue
+            namespace, run = step.run.namespace, step.run.id
+            headers.append((namespace, run, writes.wake_at, writes.header))
+            for task in writes.tasks:
+                tasks.append((namespace, run, task.key, task.seq, encode(task)))
+            for key, outcome in writes.seals.items():
+                seals.append((encode(outcome), namespace, run, key))
+            for name, value in writes.notes.items():
+                notes.append((namespace, run, name, value))
+            if record := writes.record:
+                runs.append((namespace, run, record.status.value, encode(record)))
+        await self._write(
+            {_PUT_HEADER: headers, _PUT_TASK: tasks, _PUT_SEAL: seals, _PUT_NOTE: notes}
+            | {_PUT_RUN: runs}
+        )
+
+    async def read_headers(self, runs: Sequence[RunKey]) -> list[bytes | None]:
+        rows = self._database.read_each(
+            "SELECT header FROM headers WHERE namespace = ? AND run = ?",
+            [(run.namespace, run.id) for run in runs],
+        )
+        return [row[0] if row else None for row in rows]
+
+    async def read_runs(self, runs: Sequence[RunKey]) -> list[Run | None]:
+        rows = self._database.read_each(
+            "SELECT record FROM runs WHERE namespace = ? AND run = ?",
+            [(run.namespace, run.id) for run in runs],
+        )
+        return [decode_run(row[0]) if row else None for row in rows]
+
+    async def read_tasks(self, addresses: Sequence[TaskAddress]) -> list[TaskRow | None]:
+        rows = self._database.read_each(
+            f"{_ROWS} AND pending.key = ?",
+            [(task.run.namespace, task.run.id, task.key) for task in addresses],
+        )
+        return [decode_row(*row) if row else None for row in rows]
+
+    async def read_notes(self, notes: Sequence[tuple[RunKey, str]]) -> list[bytes | None]:
+        rows = self._database.read_each(
+            "SELECT value FROM notes WHERE namespace = ? AND run = ? AND name = ?",
+            [(run.namespace, run.id, name) for run, name in notes],
+        )
+        return [row[0] if row else None for row in rows]
+
+    async def page_tasks(self, run: RunKey, after_seq: int, limit: int) -> list[TaskRow]:
+        rows = self._database.read(
+            f"{_ROWS} AND seq > ? ORDER BY seq LIMIT ?",
+            (run.namespace, run.id, after_seq, limit),
+            max_bytes=BATCH_BYTES,
+        )
+        return [decode_row(*row) for row in rows]
+
+    async def write_progress(self, updates: Sequence[tuple[TaskAddress, Progress]]) -> None:
+        await self._write({_PUT_PROGRESS: _cells(updates)})
+
+    async def write_results(self, results: Sequence[tuple[TaskAddress, Outcome]]) -> None:
+        await self._write({_PUT_RESULT: _cells(results)})
+
+    async def open_runs(self) -> AsyncIterator[list[OpenRun]]:
+        after: Row = ("", "")
+        while rows := self._database.read(
+            "SELECT namespace, run, status, wake_at FROM runs INDEXED BY open_runs"
+            " JOIN headers USING (namespace, run)"
+            " WHERE status IN ('RUNNING', 'PAUSED') AND (namespace, run) > (?, ?)"
+            " ORDER BY namespace, run LIMIT ?",
+            (*after, _OPEN_RUNS_PAGE),
+        ):
+            yield [
+                OpenRun(RunKey(namespace, run), status == WorkflowStatus.PAUSED, wake_at)
+                for namespace, run, status, wake_at in rows
+            ]
+            after = rows[-1][:2]
+            await asyncio.sleep(0)
+
+    async def _write(self, rows_by_statement: dict[str, list[Row]]) -> None:
+        def write(connection: sqlite3.Connection) -> None:
+            for statement, rows in rows_by_statement.items():
+                if rows:
+                    connection.executemany(statement, rows)
+
+        if any(rows_by_statement.values()):
+            await self._database.write(write)
+
+
+def _cells(values: Sequence[tuple[TaskAddress, Progress | Outcome]]) -> list[Row]:
+    return [(encode(value), task.run.namespace, task.run.id, task.key) for task, value in values]

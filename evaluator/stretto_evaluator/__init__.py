@@ -1,0 +1,1 @@
+"""Turns signals into committed steps."""

@@ -1,0 +1,45 @@
+"""Keeps compiled blueprints, so that a step does not read its definition."""
+
+import asyncio
+
+from cachetools import LRUCache
+
+from stretto_evaluator.blueprint import Blueprint, compile_blueprint
+from stretto_model.errors import Unavailable
+from stretto_model.limits import MAX_NODES
+from stretto_storage.ports import Catalog
+
+_CACHED_NODES = 3 * MAX_NODES
+_OVERHEAD_IN_NODES = 10
+
+
+class BlueprintCache:
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._compiled = LRUCache[tuple[str, str], Blueprint](
+            _CACHED_NODES, lambda blueprint: len(blueprint.nodes) + _OVERHEAD_IN_NODES
+        )
+        self._compiling: dict[tuple[str, str], asyncio.Task[Blueprint]] = {}
+
+    def cached(self, namespace: str, digest: str) -> Blueprint | None:
+        return self._compiled.get((namespace, digest))
+
+    async def get(self, namespace: str, digest: str) -> Blueprint:
+        key = (namespace, digest)
+        if blueprint := self._compiled.get(key):
+            return blueprint
+        if key not in self._compiling:
+            self._compiling[key] = asyncio.create_task(self._load(namespace, digest))
+        return await asyncio.shield(self._compiling[key])
+
+    async def _load(self, namespace: str, digest: str) -> Blueprint:
+        try:
+            source = await self._catalog.get_blueprint(namespace, digest)
+            if source is None:
+                raise Unavailable(f"The store has no blueprint {digest}.")
+            # A large definition takes a second, which other runs must not wait for.
+            blueprint = await asyncio.to_thread(compile_blueprint, source)
+            self._compiled[namespace, digest] = blueprint
+            return blueprint
+        finally:
+            del self._compiling[namespace, digest]

@@ -1,0 +1,149 @@
+"""Keeps the sessions, serves polls, and recovers the tasks of workers that stay away."""
+
+import asyncio
+import logging
+import secrets
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import NoReturn
+
+from stretto_control_plane.arguments import check_range, check_text
+from stretto_control_plane.dispatch.handover import Delivery, Handover, Taker
+from stretto_control_plane.dispatch.lines import Lines, Ticket
+from stretto_control_plane.dispatch.reports import Heartbeat, Reports, Result, Verdict, check_result
+from stretto_control_plane.dispatch.session import Session
+from stretto_model.clock import Clock, now_ms
+from stretto_model.errors import Unavailable
+from stretto_model.keys import TaskAddress, no_such_task
+from stretto_model.limits import MAX_PAGE_SIZE, MAX_POLL_WAIT_MS, MAX_WORKER_SLOTS
+from stretto_model.messages import POLLED, Notice, SessionOpened, Withdrawn, queued_task
+from stretto_model.payloads import batches
+from stretto_storage.ports import Backends, Presence
+
+logger = logging.getLogger(__name__)
+
+_STREAM = "stream:"
+_POLL = "poll:"
+_RENEWALS_PER_GRACE = 4
+
+
+class Dispatcher:
+    def __init__(self, backends: Backends, clock: Clock = now_ms) -> None:
+        self._backends = backends
+        self._lines = Lines(backends.tasks)
+        self._handover = Handover(backends, clock)
+        self._reports = Reports(backends, self._handover, clock)
+        self._sessions: dict[tuple[str, str], Session] = {}
+        self._polls: dict[str, Presence] = {}
+        backends.bus.listen(self._hear)
+
+    @asynccontextmanager
+    async def session(
+        self, namespace: str, session_id: str, worker_id: str, held: Mapping[str, str]
+    ) -> AsyncIterator[Session]:
+        holder = _STREAM + check_text("session_id", session_id, required=True)
+        check_range("The number of held tasks", len(held), 0, 10 * MAX_WORKER_SLOTS)
+        taker = Taker(namespace, check_text("worker_id", worker_id), holder)
+        session = Session(taker, held, self._lines, self._handover, self._reports)
+        if older := self._sessions.get((namespace, holder)):
+            older.supersede()
+        self._sessions[namespace, holder] = session
+        try:
+            await self._backends.bus.publish([SessionOpened(namespace, holder, session.stream)])
+            yield session
+        finally:
+            if self._sessions.get((namespace, holder)) is session:
+                del self._sessions[namespace, holder]
+            if not session.superseded:
+                # It serves nothing now, and its grace period begins.
+                with suppress(Unavailable):
+                    await self._backends.tasks.attend([Presence(namespace, holder, [])])
+
+    async def poll(
+        self, namespace: str, task_type: str, worker_id: str, count: int, wait_ms: int
+    ) -> list[Delivery]:
+        check_text("task_type", task_type, required=True)
+        check_range("count", count, 1, MAX_PAGE_SIZE)
+        check_range("wait_ms", wait_ms, 0, MAX_POLL_WAIT_MS)
+        taker = Taker(namespace, check_text("worker_id", worker_id), POLLED)
+        token = _POLL + secrets.token_hex(8)
+        ticket = Ticket(self._lines, namespace, token)
+        deadline = asyncio.get_running_loop().time() + wait_ms / 1000
+        presence = Presence(namespace, f"{_POLL}{task_type}:{worker_id}", [task_type])
+        self._polls[token] = presence
+        try:
+            await self._backends.tasks.attend([presence])
+            while True:
+                ticket.woken.clear()
+                leased = await ticket.lease({task_type: count}, count)
+                if leased and (deliveries := await self._answer_poll(taker, leased, token)):
+                    return deliveries
+                try:
+                    async with asyncio.timeout_at(deadline):
+                        await ticket.woken.wait()
+                except TimeoutError:
+                    return []
+        finally:
+            del self._polls[token]
+            ticket.give_up()
+
+    async def update(self, namespace: str, report: Result | Heartbeat) -> Verdict:
+        if isinstance(report, Result):
+            check_result(report)
+        [verdict] = await self._reports.take(namespace, [report])
+        if verdict is Verdict.UNKNOWN_TASK:
+            raise no_such_task(report.task_id)
+        return verdict
+
+    async def run(self) -> NoReturn:
+        queues = self._backends.tasks
+        healthy_rounds = _RENEWALS_PER_GRACE
+        while True:
+            await asyncio.sleep(queues.grace_ms / 1000 / _RENEWALS_PER_GRACE)
+            try:
+                # Renew first: after a stall, this server's own workers are not the absent ones.
+                await self._renew()
+                healthy_rounds += 1
+                # After an outage, other servers need time to renew theirs.
+                if healthy_rounds > _RENEWALS_PER_GRACE:
+                    await self._recover_from_absent()
+            except Unavailable as error:
+                healthy_rounds = 0
+                logger.warning("Workers' sessions could not be renewed: %s", error)
+
+    async def _answer_poll(
+        self, taker: Taker, leased: list[TaskAddress], token: str
+    ) -> list[Delivery]:
+        """Until they pass to POLLED, tasks go back to their queue if this call dies."""
+        deliveries = await self._handover.deliver(taker, leased, token, leased_by=token)
+        fitting = next(batches(deliveries, Delivery.size), [])
+        if rest := deliveries[len(fitting) :]:
+            await self._handover.recover(token, [each.address for each in rest], lost=False)
+        moves = [queued_task(each.address.run, each.row) for each in fitting]
+        await self._backends.tasks.move(moves, held_by=token)
+        return fitting
+
+    async def _renew(self) -> None:
+        sessions = dict(self._sessions)
+        presences = [session.presence for session in sessions.values()]
+        await self._backends.tasks.attend([*presences, *self._polls.values()])
+        queued = await self._backends.tasks.held(list(sessions))
+        for session, addresses in zip(sessions.values(), queued, strict=True):
+            session.compare(addresses)
+
+    async def _recover_from_absent(self) -> None:
+        absent = await self._backends.tasks.expired()
+        for (_, holder), held in zip(absent, await self._backends.tasks.held(absent), strict=True):
+            await self._handover.recover(holder, held, lost=holder.startswith(_STREAM))
+
+    def _hear(self, notices: Sequence[Notice]) -> None:
+        for notice in notices:
+            if isinstance(notice, Withdrawn):
+                task_ids = [TaskAddress(notice.run, key).id for key in notice.keys]
+                for (namespace, _), session in self._sessions.items():
+                    if namespace == notice.run.namespace:
+                        session.cancel(task_ids)
+            elif isinstance(notice, SessionOpened):
+                other = self._sessions.get((notice.namespace, notice.holder))
+                if other and other.stream != notice.stream:
+                    other.supersede()

@@ -1,0 +1,87 @@
+"""Idle takers wait in a line per task type, so that a new task wakes one of them and not all."""
+
+import asyncio
+from collections import OrderedDict
+from collections.abc import Mapping
+
+from stretto_model.keys import TaskAddress
+from stretto_storage.ports import TaskQueues
+
+
+class Lines:
+    def __init__(self, queues: TaskQueues) -> None:
+        self.queues = queues
+        self._lines: dict[tuple[str, str], OrderedDict[Ticket, None]] = {}
+        queues.on_ready(self.call_next)
+
+    def join(self, ticket: "Ticket", task_type: str) -> None:
+        self._lines.setdefault((ticket.namespace, task_type), OrderedDict())[ticket] = None
+
+    def leave(self, ticket: "Ticket", task_type: str) -> None:
+        key = (ticket.namespace, task_type)
+        if line := self._lines.get(key):
+            line.pop(ticket, None)
+            if not line:
+                del self._lines[key]
+
+    def call_next(self, namespace: str, task_type: str) -> None:
+        if line := self._lines.get((namespace, task_type)):
+            ticket = next(iter(line))
+            self.leave(ticket, task_type)
+            ticket.call(task_type)
+
+
+class Ticket:
+    """One taker's places. It stands in a line only while it knows that queue to be empty."""
+
+    def __init__(self, lines: Lines, namespace: str, holder: str) -> None:
+        self.namespace = namespace
+        self.woken = asyncio.Event()
+        self._lines = lines
+        self._holder = holder
+        self._standing: set[str] = set()
+        self._called: set[str] = set()
+
+    def call(self, task_type: str) -> None:
+        self._standing.discard(task_type)
+        self._called.add(task_type)
+        self.woken.set()
+
+    async def lease(self, room: Mapping[str, int], total: int) -> list[TaskAddress]:
+        wanted = {
+            name: count
+            for name, count in room.items()
+            if count > 0 and total > 0 and name not in self._standing
+        }
+        self._pass_on(self._called - wanted.keys())
+        self._called.clear()
+        if not wanted:
+            return []
+        # Join first: a task that arrives during the call then wakes this taker again.
+        for name in wanted:
+            self._lines.join(self, name)
+        self._standing.update(wanted)
+        try:
+            taken = await self._lines.queues.lease(self.namespace, self._holder, wanted, total)
+        except BaseException:
+            self._pass_on(set(wanted))
+            raise
+        leased = [address for addresses in taken.values() for address in addresses]
+        full = len(leased) == total
+        if unfinished := {n for n in wanted if full or len(taken.get(n, ())) == wanted[n]}:
+            self._pass_on(unfinished)
+            self.woken.set()
+        return leased
+
+    def give_up(self) -> None:
+        self._pass_on(self._called)
+        for name in self._standing:
+            self._lines.leave(self, name)
+        self._standing, self._called = set(), set()
+
+    def _pass_on(self, task_types: set[str]) -> None:
+        """These queues may hold more than this taker has room for."""
+        for name in task_types:
+            self._standing.discard(name)
+            self._lines.leave(self, name)
+            self._lines.call_next(self.namespace, name)

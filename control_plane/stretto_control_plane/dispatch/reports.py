@@ -1,0 +1,154 @@
+"""Takes workers' results and heartbeats."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Sequence
+from enum import StrEnum
+
+from msgspec import Struct, structs
+
+from stretto_control_plane.arguments import check_range
+from stretto_control_plane.dispatch.handover import Handover
+from stretto_model import payloads
+from stretto_model.clock import Clock
+from stretto_model.errors import InvalidArgument
+from stretto_model.keys import TaskAddress, task_address
+from stretto_model.limits import MAX_INT32, MAX_REASON_LENGTH
+from stretto_model.messages import QueuedTask, Signal, queued_task
+from stretto_model.records import Outcome, Progress, TaskRow
+from stretto_model.statuses import REPORTABLE, TaskStatus
+from stretto_storage.ports import Backends
+
+
+class Verdict(StrEnum):
+    ACCEPTED = "ACCEPTED"
+    LATE = "LATE"
+    STALE = "STALE"
+    UNKNOWN_TASK = "UNKNOWN_TASK"
+    REFUSED = "REFUSED"
+
+
+class Heartbeat(Struct, gc=False):
+    task_id: str
+    token: str
+
+
+class Result(Struct, gc=False):
+    task_id: str
+    token: str
+    status: TaskStatus | None
+    output: bytes
+    reason: str
+    callback_after_seconds: int
+
+
+def check_result(result: Result) -> None:
+    if result.status not in REPORTABLE:
+        raise InvalidArgument(f"A result's status must be one of {', '.join(REPORTABLE)}.")
+    if result.callback_after_seconds:
+        check_range("callback_after_seconds", result.callback_after_seconds, 0, MAX_INT32)
+        if result.status is not TaskStatus.IN_PROGRESS:
+            raise InvalidArgument("callback_after_seconds needs the status IN_PROGRESS.")
+    payloads.parse_object(result.output, "The task's output")
+
+
+class _Batch:
+    def __init__(self, now: int) -> None:
+        self.now = now
+        self.progress: dict[TaskAddress, Progress] = {}
+        self.results: list[tuple[TaskAddress, Outcome]] = []
+        self.finished: list[TaskAddress] = []
+        self.handed_back: list[tuple[TaskAddress, TaskRow]] = []
+
+    def heartbeat(self, address: TaskAddress, row: TaskRow, progress: Progress) -> Verdict:
+        if row.outcome or progress.lost:
+            return Verdict.LATE
+        if not progress.running:
+            return Verdict.STALE
+        self.progress[address] = row.progress = structs.replace(progress, updated_at=self.now)
+        return Verdict.ACCEPTED
+
+    def hand_back(
+        self, address: TaskAddress, row: TaskRow, progress: Progress, result: Result
+    ) -> Verdict:
+        if row.outcome or progress.lost:
+            return Verdict.LATE
+        if progress.running:
+            self.progress[address] = row.progress = structs.replace(
+                progress,
+                running=False,
+                updated_at=self.now,
+                available_at=self.now + result.callback_after_seconds * 1000,
+                output=result.output,
+            )
+        self.handed_back.append((address, row))
+        return Verdict.ACCEPTED
+
+    def finish(
+        self, address: TaskAddress, row: TaskRow, result: Result, status: TaskStatus
+    ) -> Verdict:
+        if row.result is None:
+            reason = result.reason[:MAX_REASON_LENGTH]
+            row.result = Outcome(status, self.now, result.output, reason, result.token)
+            self.results.append((address, row.result))
+        # Also for a repeat: the first copy may have been stored and never signalled.
+        self.finished.append(address)
+        first = row.result
+        stands = not row.late_result and (first.status, first.output) == (status, result.output)
+        return Verdict.ACCEPTED if stands else Verdict.LATE
+
+
+class Reports:
+    def __init__(self, backends: Backends, handover: Handover, clock: Clock) -> None:
+        self._backends = backends
+        self._handover = handover
+        self._clock = clock
+
+    async def take(self, namespace: str, reports: Sequence[Result | Heartbeat]) -> list[Verdict]:
+        """Results must have passed `check_result`."""
+        # A caller that leaves halfway must not leave a stored result unsignalled.
+        return await asyncio.shield(self._take(namespace, reports))
+
+    async def _take(self, namespace: str, reports: Sequence[Result | Heartbeat]) -> list[Verdict]:
+        addresses = [task_address(namespace, report.task_id) for report in reports]
+        known = list(dict.fromkeys(filter(None, addresses)))
+        rows = dict(zip(known, await self._backends.runs.read_tasks(known), strict=True))
+        batch = _Batch(self._clock())
+        verdicts = [
+            _judge(batch, report, address, rows[address]) if address else Verdict.UNKNOWN_TASK
+            for report, address in zip(reports, addresses, strict=True)
+        ]
+        await self._store(batch)
+        return verdicts
+
+    async def _store(self, batch: _Batch) -> None:
+        backends = self._backends
+        if batch.finished:
+            await backends.runs.write_results(batch.results)
+            await backends.tasks.remove(batch.finished)
+            await backends.signals.send([Signal(task.run, task.key) for task in batch.finished])
+        if batch.progress:
+            await backends.runs.write_progress(list(batch.progress.items()))
+        if batch.handed_back:
+            await self._handover.arm(batch.handed_back)
+            by_holder = defaultdict[str, list[QueuedTask]](list)
+            for address, row in batch.handed_back:
+                if row.progress:
+                    by_holder[row.progress.holder].append(queued_task(address.run, row))
+            for holder, tasks in by_holder.items():
+                await backends.tasks.move(tasks, held_by=holder)
+
+
+def _judge(
+    batch: _Batch, report: Result | Heartbeat, address: TaskAddress, row: TaskRow | None
+) -> Verdict:
+    if row is None:
+        return Verdict.UNKNOWN_TASK
+    progress = row.progress
+    if not (progress and report.token and report.token == progress.token):
+        return Verdict.STALE
+    if isinstance(report, Heartbeat):
+        return batch.heartbeat(address, row, progress)
+    if report.status is None or report.status is TaskStatus.IN_PROGRESS:
+        return batch.hand_back(address, row, progress, report)
+    return batch.finish(address, row, report, report.status)

@@ -1,0 +1,223 @@
+"""One worker's stream: its credit, the tasks that it holds, and what is to be sent to it."""
+
+import asyncio
+import secrets
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from msgspec import Struct
+
+from stretto_control_plane.arguments import check_range, check_text
+from stretto_control_plane.dispatch.handover import Delivery, Handover, Taker
+from stretto_control_plane.dispatch.lines import Lines, Ticket
+from stretto_control_plane.dispatch.reports import Heartbeat, Reports, Result, Verdict, check_result
+from stretto_model.errors import InvalidArgument, Unavailable
+from stretto_model.keys import TaskAddress, task_address
+from stretto_model.limits import MAX_WORKER_SLOTS, MAX_WORKER_TASK_TYPES
+from stretto_model.payloads import EMPTY
+from stretto_model.statuses import TaskStatus
+from stretto_storage.ports import Presence
+
+_LARGEST_BATCH = 500
+
+
+class Acknowledgement(Struct, gc=False):
+    task_id: str
+    token: str
+    verdict: Verdict
+    detail: str
+
+
+class Outgoing(Struct):
+    deliveries: list[Delivery] = []
+    acknowledgements: list[Acknowledgement] = []
+    canceled: list[str] = []
+
+
+class Session:
+    def __init__(
+        self,
+        taker: Taker,
+        held: Mapping[str, str],
+        lines: Lines,
+        handover: Handover,
+        reports: Reports,
+    ) -> None:
+        """`held` gives the type of each task that the worker says it has."""
+        self.taker = taker
+        self.stream = secrets.token_hex(8)
+        self.superseded = False
+        self._queues = lines.queues
+        self._ticket = Ticket(lines, taker.namespace, taker.holder)
+        self._handover = handover
+        self._reports = reports
+        self._slots: dict[str, int] = {}
+        self._total_slots = 0
+        self._held = dict(held)
+        self._held_by_type = Counter(held.values())
+        # Reported, and still in the queue under this holder until the result is stored.
+        self._reporting = Counter[str]()
+        self._inbox: list[tuple[Result | Heartbeat, str]] = []
+        self._outbox = Outgoing()
+        self._has_inbox, self._has_outbox = asyncio.Event(), asyncio.Event()
+        self._inbox_taken = asyncio.Event()
+        self._in_doubt = True
+        self._announced = False
+        self._abandoned: set[str] | None = None
+        self._said_goodbye = False
+
+    @property
+    def presence(self) -> Presence:
+        serving = [name for name, count in self._slots.items() if count and self._total_slots]
+        return Presence(self.taker.namespace, self.taker.holder, serving)
+
+    def grant(self, slots: Mapping[str, int], total: int) -> None:
+        check_range("total_slots", total, 0, MAX_WORKER_SLOTS)
+        check_range("The number of task types", len(slots), 0, MAX_WORKER_TASK_TYPES)
+        for name, count in slots.items():
+            check_text("A task type", name, required=True)
+            check_range(f"The slots for {name!r}", count, 0, MAX_WORKER_SLOTS)
+        before = self.presence
+        self._slots, self._total_slots = dict(slots), total
+        self._announced &= before == self.presence
+        self._ticket.woken.set()
+
+    async def report(self, results: Sequence[Result], heartbeats: Sequence[Heartbeat]) -> None:
+        """Waits while earlier reports pile up, which slows the worker down."""
+        self._inbox += [(heartbeat, "") for heartbeat in heartbeats]
+        for result in results:
+            refusal = ""
+            try:
+                check_result(result)
+            except InvalidArgument as error:
+                # Its worker cannot mend it, and another delivery would give the same.
+                refusal = str(error)
+                failed = TaskStatus.FAILED_WITH_TERMINAL_ERROR
+                result = Result(result.task_id, result.token, failed, EMPTY, refusal, 0)
+            self._reporting[result.task_id] += 1
+            self._inbox.append((result, refusal))
+        self.release(result.task_id for result in results)
+        self._has_inbox.set()
+        while len(self._inbox) > _LARGEST_BATCH:
+            self._inbox_taken.clear()
+            await self._inbox_taken.wait()
+
+    def release(self, task_ids: Iterable[str]) -> None:
+        for task_id in task_ids:
+            if (task_type := self._held.pop(task_id, None)) is not None:
+                self._held_by_type[task_type] -= 1
+                self._ticket.woken.set()
+
+    def leave(self, abandoned: Iterable[str]) -> None:
+        self._abandoned = set(abandoned)
+        self._ticket.woken.set()
+        self._has_inbox.set()
+
+    def cancel(self, task_ids: Iterable[str]) -> None:
+        if held := [task_id for task_id in task_ids if task_id in self._held]:
+            self._outbox.canceled += held
+            self._has_outbox.set()
+
+    def supersede(self) -> None:
+        self.superseded = True
+        self._ticket.woken.set()
+
+    def compare(self, queued: Collection[TaskAddress]) -> None:
+        """Looks closer if the queue disagrees about what this worker holds."""
+        if {address.id for address in queued} - self._reporting.keys() != self._held.keys():
+            self._in_doubt = True
+            self._ticket.woken.set()
+
+    async def next_outgoing(self) -> Outgoing | None:
+        """None once the worker's goodbye has been carried out."""
+        if not self._said_goodbye:
+            await self._has_outbox.wait()
+        elif self._outbox == Outgoing():
+            return None
+        self._has_outbox.clear()
+        outgoing, self._outbox = self._outbox, Outgoing()
+        return outgoing
+
+    async def run(self) -> None:
+        """Returns after a goodbye."""
+        try:
+            async with asyncio.TaskGroup() as group:
+                group.create_task(self._deliver())
+                group.create_task(self._store_reports())
+        finally:
+            self._ticket.give_up()
+        [queued] = await self._queues.held([(self.taker.namespace, self.taker.holder)])
+        abandoned = self._abandoned or set()
+        for lost in (True, False):
+            tasks = [address for address in queued if (address.id in abandoned) == lost]
+            await self._handover.recover(self.taker.holder, tasks, lost=lost)
+        self._said_goodbye = True
+        self._has_outbox.set()
+
+    async def _deliver(self) -> None:
+        ticket, taker = self._ticket, self.taker
+        while self._abandoned is None:
+            ticket.woken.clear()
+            if self.superseded:
+                raise Unavailable("This session has connected again on another stream.")
+            if not self._announced:
+                self._announced = True
+                await self._queues.attend([self.presence])
+            if self._in_doubt:
+                self._in_doubt = False
+                await self._reconcile()
+            room = {name: count - self._held_by_type[name] for name, count in self._slots.items()}
+            total = min(self._total_slots - len(self._held), _LARGEST_BATCH)
+            if leased := await ticket.lease(room, total):
+                token = secrets.token_hex(8)
+                self._send(
+                    await self._handover.deliver(taker, leased, token, leased_by=taker.holder)
+                )
+            await ticket.woken.wait()
+
+    def _send(self, deliveries: list[Delivery]) -> None:
+        for delivery in deliveries:
+            task_id, task_type = delivery.address.id, delivery.row.task.task_type
+            self._held_by_type[task_type] += task_id not in self._held
+            self._held[task_id] = task_type
+        self._outbox.deliveries += deliveries
+        self._has_outbox.set()
+
+    async def _reconcile(self) -> None:
+        """Runs between deliveries, so nothing is leased and not yet held."""
+        namespace, holder = self.taker.namespace, self.taker.holder
+        [addresses] = await self._queues.held([(namespace, holder)])
+        queued = {address.id: address for address in addresses}
+        never_arrived = queued.keys() - self._held.keys() - self._reporting.keys()
+        unqueued = [
+            task_address(namespace, task_id) for task_id in self._held.keys() - queued.keys()
+        ]
+        await self._handover.recover(holder, [queued[each] for each in never_arrived], lost=False)
+        gone = await self._handover.no_longer_held(holder, list(filter(None, unqueued)))
+        self.cancel(address.id for address in gone)
+
+    async def _store_reports(self) -> None:
+        while self._inbox or self._abandoned is None:
+            if not self._inbox:
+                self._has_inbox.clear()
+                await self._has_inbox.wait()
+                continue
+            batch, self._inbox = self._inbox[:_LARGEST_BATCH], self._inbox[_LARGEST_BATCH:]
+            self._inbox_taken.set()
+            verdicts = await self._reports.take(self.taker.namespace, [each for each, _ in batch])
+            for (report, refusal), verdict in zip(batch, verdicts, strict=True):
+                self._answer(report, Verdict.REFUSED if refusal else verdict, refusal)
+
+    def _answer(self, report: Result | Heartbeat, verdict: Verdict, detail: str) -> None:
+        task_id = report.task_id
+        if isinstance(report, Heartbeat):
+            if verdict is Verdict.LATE:
+                self.cancel([task_id])
+            return
+        self._reporting[task_id] -= 1
+        if not self._reporting[task_id]:
+            del self._reporting[task_id]
+        self._outbox.acknowledgements.append(
+            Acknowledgement(task_id, report.token, verdict, detail)
+        )
+        self._has_outbox.set()

@@ -1,0 +1,78 @@
+"""What every call shares: its namespace, and errors as rich statuses."""
+
+import logging
+from collections.abc import Awaitable, Callable
+from functools import wraps
+from typing import Any, NoReturn, TypeVar
+
+import grpc
+from google.rpc import error_details_pb2, status_pb2
+from grpc_status import rpc_status
+
+from stretto_model import errors
+from stretto_model.keys import DEFAULT_NAMESPACE, NAMESPACE_HEADER, check_namespace
+
+logger = logging.getLogger(__name__)
+
+Context = grpc.aio.ServicerContext[Any, Any]
+S = TypeVar("S")
+Request = TypeVar("Request")
+Response = TypeVar("Response")
+
+_CODES = {
+    errors.InvalidArgument: grpc.StatusCode.INVALID_ARGUMENT,
+    errors.NotFound: grpc.StatusCode.NOT_FOUND,
+    errors.AlreadyExists: grpc.StatusCode.ALREADY_EXISTS,
+    errors.WrongState: grpc.StatusCode.FAILED_PRECONDITION,
+    errors.Unavailable: grpc.StatusCode.UNAVAILABLE,
+}
+# Clients drop a response whose trailers pass a few kilobytes. The details have every problem.
+_LONGEST_MESSAGE = 800
+
+
+def rpc(
+    method: Callable[[S, Request, str, Context], Awaitable[Response]],
+) -> Callable[[S, Any, Any], Any]:
+    """Passes the namespace as well, and turns errors into statuses.
+
+    The result is untyped, as the generated stubs do not know that a stream may use `context.write`.
+    """
+
+    @wraps(method)
+    async def handle(self: S, request: Request, context: Context) -> Response:
+        try:
+            return await method(self, request, _namespace(context), context)
+        except Exception as error:
+            await _abort(context, error)
+
+    return handle
+
+
+def _namespace(context: Context) -> str:
+    named = [value for key, value in context.invocation_metadata() or () if key == NAMESPACE_HEADER]
+    if len(named) > 1:
+        raise errors.InvalidArgument(f"Send {NAMESPACE_HEADER} once.")
+    return check_namespace(str(named[0])) if named else DEFAULT_NAMESPACE
+
+
+async def _abort(context: Context, error: BaseException) -> NoReturn:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, grpc.aio.BaseError):
+        # The caller has gone, and reading or writing its stream failed.
+        await context.abort(grpc.StatusCode.CANCELLED)
+    if not isinstance(error, errors.StrettoError):
+        logger.error("A call failed", exc_info=error)
+        error = errors.StrettoError("The server failed. Its log has the cause.")
+    code = next(
+        (c for kind, c in _CODES.items() if isinstance(error, kind)), grpc.StatusCode.INTERNAL
+    )
+    status = status_pb2.Status(code=code.value[0], message=str(error)[:_LONGEST_MESSAGE])
+    status.details.add().Pack(error_details_pb2.ErrorInfo(reason=error.code, domain="stretto"))
+    if isinstance(error, errors.InvalidDefinition):
+        request = error_details_pb2.BadRequest()
+        for problem in error.problems:
+            request.field_violations.add(field=problem.place, description=problem.message)
+        status.details.add().Pack(request)
+    rich = rpc_status.to_status(status)
+    await context.abort(rich.code, rich.details, rich.trailing_metadata)

@@ -1,0 +1,3 @@
+from stretto_cli.main import main
+
+main()

@@ -1,0 +1,79 @@
+"""`register`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from stretto import Client, InvalidArgument, InvalidDefinition, Problem, Registration
+from stretto_cli.commands import options
+from stretto_cli.files import is_workflow, read_definitions
+from stretto_cli.output import print_json, say, show
+from stretto_cli.running import perform
+from stretto_model import payloads
+from stretto_model.validation import check_task_definition, check_workflow
+
+
+def register(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Conductor JSON files.")],
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace a workflow of the same name and version.")
+    ] = False,
+    server: options.Server = options.DEFAULT_ADDRESS,
+    namespace: options.Namespace = options.DEFAULT_NAMESPACE,
+    as_json: options.AsJson = False,
+) -> None:
+    """Register workflow and task definitions. A file holds one, or a list."""
+
+    async def work() -> None:
+        definitions = read_checked(files)
+        registered = []
+        async with options.connect(server, namespace) as client:
+            for place, definition in definitions:
+                registered.append(done := await register_one(client, place, definition, overwrite))
+                if not as_json:
+                    what = "the task" if done.version is None else f"version {done.version} of"
+                    show(f"Registered {what} {done.name}")
+        if as_json:
+            print_json(registered)
+
+    perform(work(), as_json=as_json)
+
+
+def read_checked(files: list[Path]) -> list[tuple[str, dict[str, Any]]]:
+    """Each definition and where it is. One error has the problems of all, before any is sent."""
+    definitions: list[tuple[str, dict[str, Any]]] = []
+    problems: list[Problem] = []
+    for path in files:
+        try:
+            found = read_definitions(path)
+        except InvalidArgument as error:
+            problems.append(Problem("", str(error)))
+            continue
+        for number, definition in enumerate(found):
+            place = f"{path}[{number}]" if len(found) > 1 else str(path)
+            definitions.append((place, definition))
+            check = check_workflow if is_workflow(definition) else check_task_definition
+            try:
+                check(payloads.encode(definition))
+            except InvalidDefinition as error:
+                problems += [_within(place, problem) for problem in error.problems]
+    if problems:
+        raise InvalidDefinition(problems)
+    return definitions
+
+
+async def register_one(
+    client: Client, place: str, definition: dict[str, Any], overwrite: bool = False
+) -> Registration:
+    if is_workflow(definition):
+        registration = await client.register(definition, overwrite=overwrite)
+    else:
+        registration = await client.register_task(definition)
+    for warning in registration.warnings:
+        say(f"warning: {_within(place, warning)}")
+    return registration
+
+
+def _within(place: str, problem: Problem) -> Problem:
+    return Problem(f"{place}: {problem.place}" if problem.place else place, problem.message)

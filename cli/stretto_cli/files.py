@@ -1,0 +1,90 @@
+"""Reads what users name on the command line: definitions, inputs and worker files."""
+
+import importlib.util
+import os
+import sys
+import traceback
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
+from typing import Any
+
+from stretto import InvalidArgument, Task
+from stretto_model.limits import MAX_DEFINITION_BYTES, MAX_PAYLOAD_BYTES
+from stretto_model.payloads import parse_document
+
+
+def _read_json(path: Path, limit: int) -> Any:
+    try:
+        with path.open("rb") as file:
+            return parse_document(file.read(limit + 1), str(path), limit)
+    except OSError as error:
+        raise InvalidArgument(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def read_definitions(path: Path) -> list[dict[str, Any]]:
+    """A file holds one definition or a list of them."""
+    document = _read_json(path, MAX_DEFINITION_BYTES)
+    definitions = document if isinstance(document, list) else [document]
+    if not definitions or not all(isinstance(each, dict) for each in definitions):
+        raise InvalidArgument(f"{path} must hold a definition, or a list of them, as JSON objects.")
+    return definitions
+
+
+def is_workflow(definition: dict[str, Any]) -> bool:
+    """By more than `tasks`, so that a misspelling of it is reported and not taken for a task."""
+    return not definition.keys().isdisjoint(
+        ("tasks", "version", "schemaVersion", "outputParameters")
+    ) or any(
+        isinstance(value, list)
+        and any(isinstance(item, dict) and "taskReferenceName" in item for item in value)
+        for value in definition.values()
+    )
+
+
+def read_input(given: str) -> dict[str, Any]:
+    """JSON, `@FILE`, or `-` for standard input."""
+    if given == "-":
+        value = parse_document(sys.stdin.buffer.read(MAX_PAYLOAD_BYTES + 1), "The input")
+    elif given.startswith("@"):
+        value = _read_json(Path(given[1:]), MAX_PAYLOAD_BYTES)
+    else:
+        value = parse_document(os.fsencode(given), "--input")
+    if not isinstance(value, dict):
+        raise InvalidArgument('The input must be a JSON object, such as {"id": 7}.')
+    return value
+
+
+def load_tasks(paths: list[Path]) -> list[Task[..., Any]]:
+    """The `@task` functions that these files define or import."""
+    tasks: list[Task[..., Any]] = []
+    for path in dict.fromkeys(paths):
+        found = [value for value in _run_module(path).values() if isinstance(value, Task)]
+        if not found:
+            raise InvalidArgument(f"{path} has no @task function. Decorate each handler with it.")
+        tasks += found
+    return tasks
+
+
+def _run_module(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise InvalidArgument(f"There is no file {path}.")
+    path = path.resolve()
+    loaded = sys.modules.get(path.stem)
+    if loaded and getattr(loaded, "__file__", None) == str(path):
+        return vars(loaded)
+    # A file named like a module that is in use, such as email.py, must not replace it.
+    name = f"_stretto_worker_{len(sys.modules)}" if loaded else path.stem
+    spec = importlib.util.spec_from_loader(name, SourceFileLoader(name, str(path)))
+    assert spec is not None and spec.loader is not None
+    sys.modules[name] = module = importlib.util.module_from_spec(spec)
+    # As `python FILE.py` does, so that it can import its neighbours.
+    sys.path.insert(0, str(path.parent))
+    try:
+        spec.loader.exec_module(module)
+    except Exception as error:
+        frames = error.__traceback__
+        while frames and frames.tb_frame.f_code.co_filename != str(path):
+            frames = frames.tb_next
+        cause = "".join(traceback.format_exception(type(error), error, frames)).rstrip()
+        raise InvalidArgument(f"{path} could not be imported.\n{cause}") from None
+    return vars(module)

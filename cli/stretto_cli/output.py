@@ -1,0 +1,35 @@
+"""Results go to stdout, and everything else to stderr."""
+
+import re
+import sys
+
+import msgspec
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+
+def plain(text: str) -> str:
+    """Names and reasons come from users, and must not drive the terminal."""
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
+
+
+def one_line(text: str) -> str:
+    return plain(" ".join(text.split()))
+
+
+def say(text: str) -> None:
+    print(plain(text), file=sys.stderr, flush=True)
+
+
+def show(text: str) -> None:
+    print(plain(text), flush=True)
+
+
+def print_json(value: object) -> None:
+    """UTF-8 whatever the locale. Indented for a terminal, and on one line for a program."""
+    encoded = msgspec.json.encode(value)
+    if sys.stdout.isatty():
+        encoded = msgspec.json.format(encoded)
+    sys.stdout.flush()
+    sys.stdout.buffer.write(encoded + b"\n")
+    sys.stdout.buffer.flush()

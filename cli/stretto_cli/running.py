@@ -1,0 +1,88 @@
+"""How a command runs: its event loop, its logging, its signals and its exit code."""
+
+import asyncio
+import logging
+import signal
+import sys
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager
+from enum import IntEnum
+from typing import Any
+
+import typer
+import uvloop
+
+from stretto import InvalidDefinition, StrettoError, Unavailable, WorkflowFailed
+from stretto_cli.output import print_json, say
+
+
+class Exit(IntEnum):
+    WORKFLOW_FAILED = 1
+    REFUSED = 2
+    UNAVAILABLE = 3
+    INTERRUPTED = 130
+
+
+class _CurrentStderr(logging.Handler):
+    """A progress bar replaces `sys.stderr`, to keep other lines above itself."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(self.format(record), file=sys.stderr, flush=True)
+
+
+def log_to_stderr(level: int) -> None:
+    logging.basicConfig(
+        level=level, format="%(asctime)s %(levelname)s %(message)s", handlers=[_CurrentStderr()]
+    )
+
+
+def perform(work: Coroutine[Any, Any, None], *, as_json: bool = False) -> None:
+    with reported(as_json=as_json):
+        uvloop.run(work)
+
+
+@contextmanager
+def reported(*, as_json: bool = False) -> Iterator[None]:
+    """Turns an error into its message and exit code."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise typer.Exit(Exit.INTERRUPTED) from None
+    except StrettoError as error:
+        say(f"error: {error}")
+        if as_json:
+            print_json(_error_json(error))
+        raise typer.Exit(_exit_code(error)) from None
+
+
+async def until_stopped(work: Coroutine[Any, Any, None]) -> None:
+    """Cancels `work` on SIGINT or SIGTERM. A second signal ends the process."""
+    loop, job = asyncio.get_running_loop(), asyncio.create_task(work)
+    numbers = (signal.SIGINT, signal.SIGTERM)
+
+    def stop() -> None:
+        for number in numbers:
+            loop.remove_signal_handler(number)
+            signal.signal(number, signal.SIG_DFL)
+        job.cancel()
+
+    for number in numbers:
+        loop.add_signal_handler(number, stop)
+    await asyncio.wait([job])
+    if not job.cancelled():
+        job.result()
+
+
+def _exit_code(error: StrettoError) -> Exit:
+    if isinstance(error, WorkflowFailed):
+        return Exit.WORKFLOW_FAILED
+    return Exit.UNAVAILABLE if isinstance(error, Unavailable) else Exit.REFUSED
+
+
+def _error_json(error: StrettoError) -> dict[str, object]:
+    details: dict[str, object] = {"code": error.code, "message": str(error)}
+    if isinstance(error, InvalidDefinition):
+        details["problems"] = error.problems
+    if isinstance(error, WorkflowFailed):
+        details["workflow"] = error.workflow
+    return {"error": details}

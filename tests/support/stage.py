@@ -1,0 +1,82 @@
+"""A running engine as a test sees it: the SDK, and the raw API for playing a worker by hand."""
+
+import json
+
+import grpc
+
+from stretto import Client
+from stretto_proto.v1 import (
+    definitions_pb2_grpc,
+    records_pb2,
+    tasks_pb2,
+    tasks_pb2_grpc,
+    workflows_pb2_grpc,
+)
+
+
+class Stage:
+    def __init__(self, address, namespace):
+        self.address = address
+        self.namespace = namespace
+        self.metadata = (("x-stretto-namespace", namespace),)
+        self.client = Client(address, namespace=namespace, patience=10)
+        self.channel = grpc.aio.insecure_channel(address)
+        self.definitions = definitions_pb2_grpc.DefinitionServiceStub(self.channel)
+        self.workflows = workflows_pb2_grpc.WorkflowServiceStub(self.channel)
+        self.tasks = tasks_pb2_grpc.TaskServiceStub(self.channel)
+
+    async def __aenter__(self):
+        return self
+
+    async def __aexit__(self, *_):
+        await self.client.close()
+        await self.channel.close()
+
+    async def start(self, definition, input=None, **options):
+        await self.client.register(definition, overwrite=True)
+        return await self.client.start(definition["name"], input, **options)
+
+    async def poll(self, task_type, count=1, seconds=15):
+        request = tasks_pb2.PollTasksRequest(
+            task_type=task_type, worker_id="tester", count=count, wait_ms=int(seconds * 1000)
+        )
+        return list((await self.tasks.PollTasks(request, metadata=self.metadata)).deliveries)
+
+    async def take(self, task_type):
+        deliveries = await self.poll(task_type)
+        assert deliveries, f"no {task_type} task came"
+        return deliveries[0]
+
+    async def report(self, delivery, output=None, status="COMPLETED", **fields):
+        """Returns the verdict's name, such as ACCEPTED."""
+        result = tasks_pb2.TaskResult(
+            task_id=delivery.task_id,
+            token=delivery.token,
+            status=records_pb2.TaskStatus.Value(f"TASK_STATUS_{status}"),
+            output_json="" if output is None else json.dumps(output),
+            **fields,
+        )
+        return await self._update(result=result)
+
+    async def heartbeat(self, delivery):
+        beat = tasks_pb2.Heartbeat(task_id=delivery.task_id, token=delivery.token)
+        return await self._update(heartbeat=beat)
+
+    async def work(self, task_type, output=None, status="COMPLETED", **fields):
+        """Takes one task, reports on it, and returns its input."""
+        delivery = await self.take(task_type)
+        assert await self.report(delivery, output, status, **fields) == "ACCEPTED"
+        return json.loads(delivery.input_json)
+
+    async def _update(self, **update):
+        request = tasks_pb2.UpdateTaskRequest(**update)
+        response = await self.tasks.UpdateTask(request, metadata=self.metadata)
+        return tasks_pb2.Verdict.Name(response.verdict).removeprefix("VERDICT_")
+
+
+async def history(run):
+    """The statuses of each ref's attempts, in order."""
+    statuses = {}
+    async for task in run.tasks():
+        statuses.setdefault(task.ref, []).append(str(task.status))
+    return statuses

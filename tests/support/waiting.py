@@ -1,0 +1,20 @@
+"""Waiting for a condition, with a deadline in place of a guessed sleep."""
+
+import asyncio
+import inspect
+
+
+async def eventually(probe, seconds=20):
+    """Calls `probe` until it gives something true without failing an assertion, and returns that."""
+    loop = asyncio.get_running_loop()
+    deadline = loop.time() + seconds
+    while True:
+        try:
+            value = probe()
+            value = await value if inspect.isawaitable(value) else value
+            assert value, f"still {value!r} after {seconds} s"
+            return value
+        except AssertionError:
+            if loop.time() > deadline:
+                raise
+        await asyncio.sleep(0.02)

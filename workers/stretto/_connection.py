@@ -1,0 +1,111 @@
+"""What both clients know about the wire: options, methods, errors and when to try again."""
+
+import random
+import time
+from typing import Any
+
+import grpc
+from google.rpc import error_details_pb2, status_pb2
+
+from stretto_model import errors
+from stretto_model.keys import NAMESPACE_HEADER, check_namespace
+from stretto_model.limits import MAX_MESSAGE_BYTES
+from stretto_proto.v1 import definitions_pb2_grpc, tasks_pb2_grpc, workflows_pb2_grpc
+
+DEFAULT_ADDRESS = "127.0.0.1:7400"
+
+# A server that stops cancels the calls that it holds.
+_TRANSIENT = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
+_LONGEST_PAUSE_SECONDS = 1.0
+
+
+class Endpoint:
+    def __init__(self, address: str, namespace: str, patience: float) -> None:
+        host, _, port = address.rpartition(":")
+        if not (host and port.isdigit()) or "/" in address:
+            raise errors.InvalidArgument(
+                f"{address!r} is not a server's address. Write host:port, as in {DEFAULT_ADDRESS}."
+            )
+        self.address = address
+        self.namespace = check_namespace(namespace)
+        # How long a call keeps trying while the server is away, in seconds.
+        self.patience = patience
+        self._metadata = ((NAMESPACE_HEADER, namespace),)
+        self._options = [
+            ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+            ("grpc.max_metadata_size", 256 * 1024),
+            ("grpc.keepalive_time_ms", 10_000),
+            ("grpc.keepalive_timeout_ms", 10_000),
+            ("grpc.http2.ping_timeout_ms", 10_000),
+            ("grpc.http2.max_pings_without_data", 0),
+            # The default backs off to two minutes, far past a worker's grace period.
+            ("grpc.initial_reconnect_backoff_ms", 100),
+            ("grpc.max_reconnect_backoff_ms", 500),
+            ("grpc.enable_http_proxy", int(host not in ("127.0.0.1", "localhost", "[::1]"))),
+        ]
+
+
+def methods_of(channel: Any) -> dict[str, Any]:
+    return {
+        **vars(definitions_pb2_grpc.DefinitionServiceStub(channel)),
+        **vars(workflows_pb2_grpc.WorkflowServiceStub(channel)),
+        **vars(tasks_pb2_grpc.TaskServiceStub(channel)),
+    }
+
+
+class Retries:
+    def __init__(self, endpoint: Endpoint, patience: float | None = None) -> None:
+        self._endpoint = endpoint
+        self._patience = endpoint.patience if patience is None else patience
+        self._failures = 0
+        self._tried_at = self._failing_since = time.monotonic()
+
+    def reset(self) -> None:
+        self._failures = 0
+
+    def pause_after(self, failure: Any) -> float:
+        """Seconds to wait before the next try. Raises the error once there will be none."""
+        error = read_error(failure, self._endpoint.address)
+        now = time.monotonic()
+        # A call that waited long on a silent connection had a server until lately.
+        if not self._failures or (now - self._tried_at > 30 and not _is_from_stretto(failure)):
+            self._failures, self._failing_since = 0, now
+        if not isinstance(error, errors.Unavailable) or now - self._failing_since >= self._patience:
+            raise error from None
+        pause = min(0.02 * 2.0 ** min(self._failures, 10), _LONGEST_PAUSE_SECONDS)
+        pause *= random.uniform(0.5, 1)
+        self._failures += 1
+        self._tried_at = now + pause
+        return pause
+
+
+def _status(failure: Any) -> status_pb2.Status | None:
+    for key, value in failure.trailing_metadata() or ():
+        if key == "grpc-status-details-bin":
+            status: status_pb2.Status = status_pb2.Status.FromString(value)
+            return status
+    return None
+
+
+def _is_from_stretto(failure: Any) -> bool:
+    return _status(failure) is not None
+
+
+def read_error(failure: Any, address: str) -> errors.StrettoError:
+    status = _status(failure)
+    if status is None:
+        if failure.code() in _TRANSIENT:
+            return errors.Unavailable(
+                f"No server answers at {address}. Check the address, or start one with "
+                f"`stretto dev`. ({failure.details()})"
+            )
+        return errors.StrettoError(f"{address} answered {failure.code().name}: {failure.details()}")
+    info, request = error_details_pb2.ErrorInfo(), error_details_pb2.BadRequest()
+    for detail in status.details:
+        if not detail.Unpack(info):
+            detail.Unpack(request)
+    if info.reason == errors.InvalidDefinition.code:
+        return errors.InvalidDefinition(
+            [errors.Problem(each.field, each.description) for each in request.field_violations]
+        )
+    return errors.error_from_code(info.reason, status.message)

@@ -1,0 +1,158 @@
+"""What the clients return, and how it is read from the API's messages."""
+
+from typing import Any, TypeVar
+
+from msgspec import Struct
+
+from stretto_model import payloads
+from stretto_model.errors import Problem, StrettoError
+from stretto_model.remaining import Queue, Remaining, WaitReason, WorkCounts, WorkItem, WorkState
+from stretto_model.statuses import TaskStatus, WorkflowStatus
+from stretto_proto.v1 import records_pb2, remaining_pb2, tasks_pb2, workflows_pb2
+
+S = TypeVar("S", bound=Struct)
+Json = dict[str, Any]
+
+
+class Registration(Struct, frozen=True):
+    name: str
+    # None for a task definition.
+    version: int | None
+    warnings: list[Problem]
+
+
+class WorkflowInfo(Struct, frozen=True):
+    """Times are milliseconds since the Unix epoch, and zero means "not yet"."""
+
+    workflow_id: str
+    name: str
+    version: int
+    status: WorkflowStatus
+    reason: str
+    correlation_id: str
+    priority: int
+    started_at_ms: int
+    ended_at_ms: int
+    input: Json | None
+    output: Json | None
+
+
+class LateResult(Struct, frozen=True):
+    """A result that came after its attempt had timed out or been canceled."""
+
+    status: TaskStatus
+    reason: str
+    received_at_ms: int
+    output: Json | None
+
+
+class TaskInfo(Struct, frozen=True):
+    """One attempt at a task."""
+
+    task_id: str
+    workflow_id: str
+    ref: str
+    task_type: str
+    status: TaskStatus
+    reason: str
+    attempt: int
+    retried: bool
+    worker_id: str
+    scheduled_at_ms: int
+    started_at_ms: int
+    ended_at_ms: int
+    input: Json | None
+    output: Json | None
+    late_result: LateResult | None
+
+
+class Progress(Struct, frozen=True):
+    status: WorkflowStatus
+    finished_tasks: int
+    total_tasks: int
+
+
+class WorkflowFailed(StrettoError):
+    """The run ended as FAILED, TIMED_OUT or TERMINATED."""
+
+    code = "WORKFLOW_FAILED"
+
+    def __init__(self, workflow: WorkflowInfo) -> None:
+        super().__init__(workflow)
+        self.workflow = workflow
+
+    def __str__(self) -> str:
+        run = self.workflow
+        ended = f"The workflow {run.name} ({run.workflow_id}) ended as {run.status}."
+        return f"{ended} {run.reason}".rstrip()
+
+
+def _payload(message: Any, field: str) -> Json | None:
+    return payloads.decode(getattr(message, field)) if message.HasField(field) else None
+
+
+def _workflow_status(value: records_pb2.WorkflowStatus.ValueType) -> WorkflowStatus:
+    return WorkflowStatus(records_pb2.WorkflowStatus.Name(value).removeprefix("WORKFLOW_STATUS_"))
+
+
+def _task_status(value: records_pb2.TaskStatus.ValueType) -> TaskStatus:
+    return TaskStatus(records_pb2.TaskStatus.Name(value).removeprefix("TASK_STATUS_"))
+
+
+def _read(kind: type[S], message: object, **converted: object) -> S:
+    """Fields have the same names in both, and most need no conversion."""
+    same = {
+        name: getattr(message, name) for name in kind.__struct_fields__ if name not in converted
+    }
+    return kind(**same, **converted)
+
+
+def read_workflow(run: records_pb2.Workflow) -> WorkflowInfo:
+    input, output = _payload(run, "input_json"), _payload(run, "output_json")
+    return _read(WorkflowInfo, run, status=_workflow_status(run.status), input=input, output=output)
+
+
+def read_task(task: records_pb2.Task) -> TaskInfo:
+    return _read(
+        TaskInfo,
+        task,
+        status=_task_status(task.status),
+        input=_payload(task, "input_json"),
+        output=_payload(task, "output_json"),
+        late_result=_late_result(task.late_result) if task.HasField("late_result") else None,
+    )
+
+
+def _late_result(late: records_pb2.LateResult) -> LateResult:
+    output = _payload(late, "output_json")
+    return _read(LateResult, late, status=_task_status(late.status), output=output)
+
+
+def read_progress(update: workflows_pb2.WatchWorkflowResponse) -> Progress:
+    return _read(Progress, update, status=_workflow_status(update.status))
+
+
+def read_queue(queue: tasks_pb2.Queue) -> Queue:
+    return _read(Queue, queue)
+
+
+def read_remaining(message: remaining_pb2.Remaining) -> Remaining:
+    return _read(
+        Remaining,
+        message,
+        status=_workflow_status(message.status),
+        counts=_read(WorkCounts, message.counts),
+        items=[_item(item) for item in message.items],
+    )
+
+
+def _item(item: remaining_pb2.WorkItem) -> WorkItem:
+    state = remaining_pb2.WorkState.Name(item.state).removeprefix("WORK_STATE_")
+    reason = remaining_pb2.WaitReason.Name(item.waiting_for).removeprefix("WAIT_REASON_")
+    return _read(
+        WorkItem,
+        item,
+        state=WorkState(state),
+        waiting_for=WaitReason.__members__.get(reason),
+        fan_out=_read(WorkCounts, item.fan_out) if item.HasField("fan_out") else None,
+    )

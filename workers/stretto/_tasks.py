@@ -1,0 +1,95 @@
+"""`@task`: a function whose parameters are a task's inputs, and whose result is its output."""
+
+import inspect
+from collections.abc import Callable
+from contextvars import ContextVar
+from functools import update_wrapper
+from typing import Any, Generic, ParamSpec, TypeVar, overload
+
+from msgspec import Struct
+
+from stretto._calls import to_json
+from stretto_model.errors import StrettoError
+from stretto_model.limits import MAX_NAME_LENGTH
+from stretto_proto.v1.tasks_pb2 import Delivery
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+current_delivery: ContextVar[Delivery] = ContextVar("stretto_delivery")
+
+
+class TerminalError(Exception):
+    """Raise it from a task to fail without retries."""
+
+
+class TaskContext(Struct, frozen=True):
+    task_id: str
+    workflow_id: str
+    workflow_name: str
+    ref: str
+    # Counted from 1.
+    attempt: int
+    correlation_id: str
+
+
+def current_task() -> TaskContext:
+    """The attempt that the calling task function is working on."""
+    delivery = current_delivery.get(None)
+    if delivery is None:
+        raise StrettoError("current_task() works only inside a task that a Worker is running.")
+    return TaskContext(*(getattr(delivery, field) for field in TaskContext.__struct_fields__))
+
+
+class Task(Generic[P, T]):
+    """What `@task` returns. Calling it calls the function, so tests need no server."""
+
+    def __init__(self, name: str, function: Callable[P, T]) -> None:
+        if not 0 < len(name) <= MAX_NAME_LENGTH:
+            raise ValueError(f"A task's name must have 1 to {MAX_NAME_LENGTH} characters.")
+        parameters = inspect.signature(function).parameters.values()
+        if any(each.kind in (each.POSITIONAL_ONLY, each.VAR_POSITIONAL) for each in parameters):
+            raise TypeError(f"The task {name!r} gets its inputs by name. Remove `/` and `*args`.")
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise TypeError(f"The task {name!r} is a generator. Return its output instead.")
+        update_wrapper(self, function)
+        self.name = name
+        self.function = function
+        self.is_async = inspect.iscoroutinefunction(function)
+        named = [each for each in parameters if each.kind is not each.VAR_KEYWORD]
+        self._takes_all = len(named) < len(parameters)
+        self._names = frozenset(each.name for each in named)
+        self._required = frozenset(each.name for each in named if each.default is each.empty)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> T:
+        return self.function(*args, **kwargs)
+
+    def arguments(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        """Inputs that it has no parameter for are left out."""
+        if missing := self._required - inputs.keys():
+            raise TerminalError(
+                f"The task {self.name!r} needs the input {', '.join(sorted(missing))}, and got: "
+                f"{', '.join(inputs) or 'none'}. Add it to inputParameters, or give it a default."
+            )
+        if self._takes_all:
+            return inputs
+        return {name: value for name, value in inputs.items() if name in self._names}
+
+
+def output_json(value: object) -> str:
+    """An output is an object, so any other value goes under `result`."""
+    if value is None:
+        return ""
+    text = to_json(value, "The task's output")
+    return text if text.startswith("{") else f'{{"result":{text}}}'
+
+
+@overload
+def task(name: str, /) -> Callable[[Callable[P, T]], Task[P, T]]: ...
+@overload
+def task(function: Callable[P, T], /) -> Task[P, T]: ...
+def task(target: str | Callable[P, T], /) -> Task[P, T] | Callable[[Callable[P, T]], Task[P, T]]:
+    """Marks an async or plain function as the handler of a task type, by default its own name."""
+    if isinstance(target, str):
+        return lambda function: Task(target, function)
+    return Task(target.__name__, target)

@@ -1,0 +1,28 @@
+"""Real Cassandra and Redis servers on loopback, for development, tests and fault injection.
+
+A server is known by its folder: any object made for that folder, in any process, controls it.
+Servers outlive the process that started them, so stop them or use them as context managers.
+"""
+
+from .cassandra import CassandraNode
+from .cassandra_ring import CassandraRing
+from .catalog import missing_prerequisites
+from .errors import MissingPrerequisite, PortUnavailable, ServiceError, StartFailed
+from .network import Address, Tls, free_port
+from .redis import Redis
+from .server import Server
+
+__all__ = [
+    "Address",
+    "CassandraNode",
+    "CassandraRing",
+    "MissingPrerequisite",
+    "PortUnavailable",
+    "Redis",
+    "Server",
+    "ServiceError",
+    "StartFailed",
+    "Tls",
+    "free_port",
+    "missing_prerequisites",
+]

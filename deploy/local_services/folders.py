@@ -1,0 +1,32 @@
+"""Where downloads and state live, and how their files are guarded."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+DEFAULT_STATE = Path(__file__).resolve().parents[2] / ".cache" / "services"
+
+
+def download_cache() -> Path:
+    """Outside the checkout, so that every clone shares the downloads."""
+    configured = Path(os.environ.get("XDG_CACHE_HOME", ""))
+    return (configured if configured.is_absolute() else Path.home() / ".cache") / "stretto"
+
+
+@contextmanager
+def locked(lock_file: Path) -> Iterator[None]:
+    """Create the file's folder and wait until nobody else holds the lock. Not re-entrant."""
+    lock_file.parent.mkdir(parents=True, exist_ok=True)
+    with lock_file.open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def write_private(path: Path, text: str) -> None:
+    """Replace a file in one step, readable by its owner only: it may hold a key or password."""
+    draft = path.with_name(f"{path.name}.new")
+    draft.touch(mode=0o600)
+    draft.write_text(text, encoding="utf-8")
+    draft.replace(path)

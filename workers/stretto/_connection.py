@@ -14,8 +14,14 @@ from stretto_proto.v1 import definitions_pb2_grpc, tasks_pb2_grpc, workflows_pb2
 
 DEFAULT_ADDRESS = "127.0.0.1:7400"
 
-# A server that stops cancels the calls that it holds.
-_TRANSIENT = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
+# How gRPC itself reports a lost server: one that stops cancels its calls, and a connection that
+# breaks during a write is an internal error.
+_TRANSIENT = (
+    grpc.StatusCode.UNAVAILABLE,
+    grpc.StatusCode.CANCELLED,
+    grpc.StatusCode.INTERNAL,
+    grpc.StatusCode.UNKNOWN,
+)
 _LONGEST_PAUSE_SECONDS = 1.0
 
 

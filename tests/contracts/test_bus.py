@@ -1,0 +1,17 @@
+from stretto_model.messages import Answer, RunUpdate, Withdrawn
+from stretto_model.statuses import WorkflowStatus
+from support.waiting import eventually
+
+
+async def test_every_listener_hears_each_notice_in_order(backends, run):
+    notices = [
+        Answer("!1", "NOT_FOUND", "Café"),
+        RunUpdate(run, 2, WorkflowStatus.PAUSED, 3, 4),
+        Withdrawn(run, ["n1a0g0"]),
+    ]
+    first, second = [], []
+    backends.bus.listen(first.extend)
+    backends.bus.listen(second.extend)
+    await backends.bus.publish(notices[:1])
+    await backends.bus.publish(notices[1:])
+    await eventually(lambda: first == second == notices)

@@ -1,0 +1,110 @@
+import asyncio
+
+import pytest
+
+from stretto_model.clock import now_ms
+from stretto_model.messages import Pause, Resume, Signal
+
+HOUR = 3_600_000
+
+
+@pytest.fixture
+def queue(backends):
+    return backends.signals
+
+
+async def lease(queue, runs=10, signals=100):
+    return await asyncio.wait_for(queue.lease(runs, signals), 10)
+
+
+async def nothing_is_due(queue):
+    waiting = asyncio.create_task(queue.lease(10, 100))
+    await asyncio.wait([waiting], timeout=0.15)
+    return waiting.cancel()
+
+
+def subjects(leases):
+    return [signal.subject for each in leases for signal in each.signals]
+
+
+async def test_a_waiting_consumer_is_woken(queue, run):
+    waiting = asyncio.create_task(lease(queue))
+    await asyncio.sleep(0.05)
+    await queue.send([Signal(run, "a")])
+    assert subjects(await waiting) == ["a"]
+
+
+async def test_a_run_goes_to_one_consumer_at_a_time(queue, run, other_run):
+    await queue.send([Signal(run, "a"), Signal(run, "b")])
+    first = await lease(queue)
+    assert sorted(subjects(first)) == ["a", "b"]
+    await queue.send([Signal(run, "c"), Signal(other_run, "d")])
+    assert subjects(await lease(queue)) == ["d"]
+    assert await nothing_is_due(queue)
+    await queue.finish(first)
+    assert subjects(await lease(queue)) == ["c"]
+
+
+async def test_one_signal_waits_per_subject_and_the_earliest_wins(queue, run):
+    await queue.send([Signal(run, "a", now_ms() + HOUR)])
+    await queue.send([Signal(run, "a"), Signal(run, "a"), Signal(run, "a", now_ms() + 50)])
+    leases = await lease(queue)
+    assert subjects(leases) == ["a"]
+    await queue.finish(leases)
+    assert await nothing_is_due(queue)
+
+
+async def test_a_signal_sent_while_its_twin_is_leased_comes_again(queue, run):
+    await queue.send([Signal(run, "a")])
+    leases = await lease(queue)
+    await queue.send([Signal(run, "a", now_ms() + 20)])
+    await queue.finish(leases)
+    assert subjects(await lease(queue)) == ["a"]
+
+
+async def test_a_timer_fires_no_sooner_than_it_is_due_unless_disarmed(queue, run):
+    due = now_ms() + 400
+    await queue.send([Signal(run, "kept", due), Signal(run, "dropped", due - 100)])
+    await queue.disarm([(run, "dropped")])
+    assert subjects(await lease(queue)) == ["kept"]
+    assert now_ms() >= due
+
+
+async def test_commands_come_first_in_order_and_the_rest_wait_for_the_next_turn(queue, run):
+    commands = [Signal(run, "!z", command=Pause("1")), Signal(run, "!a", command=Resume("2"))]
+    await queue.send([Signal(run, "x"), Signal(run, "y"), *commands])
+    first = await lease(queue, signals=3)
+    assert [signal.command for signal in first[0].signals] == [Pause("1"), Resume("2"), None]
+    await queue.finish(first)
+    assert sorted(subjects(first)[2:] + subjects(await lease(queue))) == ["x", "y"]
+
+
+async def test_a_busy_run_takes_turns_with_the_others(queue, run, other_run):
+    await queue.send([Signal(run, str(number)) for number in range(10)])
+    await queue.send([Signal(other_run, "a")])
+    await queue.finish(await lease(queue, runs=1, signals=2))
+    assert [each.run for each in await lease(queue, runs=1)] == [other_run]
+
+
+async def test_released_signals_come_again_after_the_delay(queue, run):
+    await queue.send([Signal(run, "a"), Signal(run, "!1", command=Pause("1"))])
+    leases = await lease(queue)
+    released_at = now_ms()
+    await queue.release(leases, 200)
+    [again] = await lease(queue)
+    assert now_ms() - released_at >= 190
+    assert [(each.subject, each.command) for each in again.signals] == [
+        ("!1", Pause("1")),
+        ("a", None),
+    ]
+
+
+async def test_restore_counts_only_what_was_missing(queue, run):
+    later = now_ms() + HOUR
+    await queue.send([Signal(run, "leased")])
+    await lease(queue)
+    await queue.send([Signal(run, "due"), Signal(run, "timer", later)])
+    present = [Signal(run, "leased"), Signal(run, "due"), Signal(run, "timer", later + 1)]
+    assert await queue.restore(present) == 0
+    assert await queue.restore([Signal(run, "lost", later), Signal(run, "timer")]) == 2
+    assert await queue.restore([Signal(run, "lost", later), Signal(run, "timer")]) == 0

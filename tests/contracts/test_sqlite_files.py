@@ -1,0 +1,68 @@
+"""What only the embedded store has: a folder and a file."""
+
+import asyncio
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from stretto_model.errors import StoreRefused, Unavailable
+from stretto_storage.sqlite import SqliteCatalog, open_database
+
+
+async def open_and_close(folder):
+    async with open_database(folder):
+        pass
+
+
+def change(folder, statement):
+    with closing(sqlite3.connect(folder / "stretto.db")) as connection:
+        connection.execute(statement)
+
+
+@pytest.mark.parametrize(
+    ("prepare", "cause"),
+    [
+        (lambda folder: change(folder, "PRAGMA user_version = 999"), "format 999.*Upgrade Stretto"),
+        (lambda folder: change(folder, "PRAGMA application_id = 1"), "another program's"),
+        (lambda folder: (folder / "stretto.db").write_text("notes" * 100), "cannot be opened"),
+    ],
+)
+async def test_a_file_that_is_not_ours_to_read_is_refused_and_left_alone(tmp_path, prepare, cause):
+    await open_and_close(tmp_path)
+    prepare(tmp_path)
+    before = (tmp_path / "stretto.db").read_bytes()
+    with pytest.raises(StoreRefused, match=cause):
+        await open_and_close(tmp_path)
+    assert (tmp_path / "stretto.db").read_bytes() == before
+
+
+async def test_a_folder_has_one_server_at_a_time(tmp_path):
+    async with open_database(tmp_path):
+        with pytest.raises(StoreRefused, match="Another server"):
+            await open_and_close(tmp_path)
+    await open_and_close(tmp_path)
+
+
+async def test_commits_wait_for_the_disk(tmp_path):
+    async with open_database(tmp_path) as database:
+        settings = await database.write(
+            lambda connection: [
+                connection.execute(f"PRAGMA {name}").fetchone()[0]
+                for name in ("journal_mode", "synchronous")
+            ]
+        )
+    assert settings == ["wal", 2]
+
+
+async def test_a_write_that_fails_does_not_take_its_group_with_it(tmp_path):
+    async with open_database(tmp_path) as database:
+        catalog = SqliteCatalog(database)
+        bad, good = await asyncio.gather(
+            database.write(lambda connection: connection.execute("INSERT INTO nowhere VALUES (1)")),
+            catalog.put_workflow("default", "flow", 1, b"{}", overwrite=False),
+            return_exceptions=True,
+        )
+        assert isinstance(bad, Unavailable)
+        assert good is True
+        assert await catalog.get_workflow("default", "flow", 1) == b"{}"

@@ -1,0 +1,130 @@
+"""A step costs what changed: the store's traffic per finished task does not grow with the run."""
+
+from collections import Counter
+from dataclasses import replace
+
+import msgspec
+import pytest
+
+from stretto import Worker, task
+from stretto_cli.embedded import serve_engine
+from support.flows import fan_out, flow, fork, join, simple
+from support.stage import Stage
+from support.waiting import eventually
+
+READS = ("claim", "read_headers", "read_runs", "read_tasks", "read_notes", "page_tasks")
+
+
+class MeteredStore:
+    """Counts what crosses the port, and passes every call on to the real store."""
+
+    def __init__(self, store):
+        self._store = store
+        self.totals = Counter()
+
+    def __getattr__(self, name):
+        method = getattr(self._store, name)
+        if name not in READS:
+            return method
+
+        async def read(*arguments):
+            rows = await method(*arguments)
+            self._count("read", rows)
+            return rows
+
+        return read
+
+    async def commit(self, steps):
+        for writes in filter(None, (step.writes for step in steps)):
+            rows = [writes.header, *writes.tasks, *writes.seals.items(), *writes.notes.items()]
+            self._count("written", [*rows, writes.record] if writes.record else rows)
+            self.totals["largest header"] = max(self.totals["largest header"], len(writes.header))
+        return await self._store.commit(steps)
+
+    async def write_progress(self, updates):
+        self._count("written", updates)
+        await self._store.write_progress(updates)
+
+    async def write_results(self, results):
+        self._count("written", results)
+        await self._store.write_results(results)
+
+    def _count(self, direction, rows):
+        self.totals[f"rows {direction}"] += len(rows)
+        self.totals[f"bytes {direction}"] += len(msgspec.msgpack.encode(rows))
+
+
+@task
+async def echo(value):
+    return {"value": value}
+
+
+def dynamic_fan_out(size):
+    definition = flow(fan_out("split", "echo"), join("meet"))
+    return definition, {"items": [{"value": "x" * 20}] * size}, size
+
+
+def written_fan_out(size):
+    refs = [f"t{number:05}" for number in range(size)]
+    branches = [[simple(ref, {"value": "${workflow.input.value}"}, name="echo")] for ref in refs]
+    return flow(fork("split", *branches), join("meet", *refs)), {"value": "x" * 20}, size
+
+
+def written_list(size):
+    sources = ["workflow.input", *(f"t{number:05}.output" for number in range(size))]
+    nodes = [
+        simple(f"t{number:05}", {"value": f"${{{sources[number]}.value}}"}, name="echo")
+        for number in range(size)
+    ]
+    return flow(*nodes), {"value": "x" * 20}, 1
+
+
+@pytest.fixture
+async def metered(backends, namespace):
+    store = MeteredStore(backends.runs)
+    async with (
+        serve_engine(replace(backends, runs=store), 0) as address,
+        Stage(address, namespace) as stage,
+    ):
+        yield store, stage
+
+
+@pytest.mark.parametrize(
+    ("shape", "large"),
+    [(dynamic_fan_out, 30_000), (written_fan_out, 30_000), (written_list, 3_000)],
+)
+async def test_rows_and_bytes_per_task_do_not_grow_with_the_workflow(metered, shape, large):
+    store, stage = metered
+    costs = {}
+    async with Worker(stage.client, [echo], concurrency=100):
+        for size in (300, large):
+            definition, input, output_keys = shape(size)
+            await stage.client.register(definition, overwrite=True)
+            store.totals.clear()
+            assert len(await stage.client.execute("flow", input)) == output_keys
+            assert store.totals.pop("largest header") < 400
+            costs[size] = {name: total / size for name, total in store.totals.items()}
+
+    print(shape.__name__, costs)
+    assert len(costs[300]) == 4
+    for name, small in costs[300].items():
+        # Keys gain digits, and a fan-out that fits in one step never reads its chunk back.
+        assert costs[large][name] <= small * 1.1, costs
+
+
+async def test_what_remains_of_a_fan_out_reads_the_same_rows_at_any_size(metered):
+    store, stage = metered
+    reads = []
+    for size in (300, 30_000):
+        definition, input, _ = dynamic_fan_out(size)
+        run = await stage.start(definition, input)
+        await eventually(lambda run=run: is_expanded(run))
+        store.totals.clear()
+        assert (await run.remaining()).counts.waiting == size
+        reads.append(store.totals["rows read"])
+
+    assert reads[0] == reads[1] < 10
+
+
+async def is_expanded(run):
+    return (await run.remaining()).items[-1].state == "WAITING"

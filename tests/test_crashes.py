@@ -1,0 +1,138 @@
+"""`kill -9` of the embedded server, with real processes."""
+
+import asyncio
+import random
+import textwrap
+from collections import Counter
+
+from stretto import Client
+from support.flows import fan_out, flow, join, simple, with_rules
+from support.processes import dev_server, worker_process
+from support.stage import Stage, history
+from support.waiting import eventually
+
+WORKFLOWS = 2_000
+KILLS = 20
+
+WORKER = """
+    import asyncio, os, random
+    from stretto import current_task, task
+
+    ledger = os.open(__file__ + ".ledger", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+
+    async def work():
+        os.write(ledger, f"{current_task().task_id}\\n".encode())
+        await asyncio.sleep(random.random() / 50)
+
+    @task
+    async def plan(n):
+        await work()
+        return {"items": [{"n": n}, {"n": n + 1}]}
+
+    @task
+    async def square(n):
+        await work()
+        return {"n": n * n}
+
+    @task
+    async def total(parts):
+        await work()
+        return {"sum": sum(part["n"] for part in parts.values())}
+"""
+
+SUM_OF_SQUARES = flow(
+    simple("plan", {"n": "${workflow.input.n}"}),
+    fan_out("split", "square", "${plan.output.items}"),
+    join("meet"),
+    simple("total", {"parts": "${meet.output}"}),
+)
+
+
+async def test_every_acknowledged_start_finishes_once_through_twenty_kills(tmp_path):
+    file = tmp_path / "worker.py"
+    file.write_text(textwrap.dedent(WORKER))
+    chance = random.Random(7)
+    runs, outputs = {}, {}
+    # Starts are let in between kills, so that every kill lands on work in flight.
+    allowance = asyncio.Semaphore(0)
+
+    async def start_and_finish(client, n):
+        await allowance.acquire()
+        runs[n] = await client.start("flow", {"n": n})
+        outputs[n] = await runs[n].result()
+
+    with (
+        dev_server(tmp_path) as server,
+        worker_process(tmp_path / "a.log", file, server.address) as first,
+        worker_process(tmp_path / "b.log", file, server.address) as second,
+    ):
+        async with Client(server.address, patience=120) as client, asyncio.TaskGroup() as group:
+            await client.register(SUM_OF_SQUARES)
+            for n in range(WORKFLOWS):
+                group.create_task(start_and_finish(client, n))
+            for kill in range(1, KILLS + 1):
+                for _ in range(WORKFLOWS // KILLS):
+                    allowance.release()
+                allowed = kill * WORKFLOWS // KILLS
+                target = allowed - chance.randint(40, 99)
+                await eventually(lambda target=target: len(outputs) >= target, 60)
+                server.kill()
+                assert len(outputs) < allowed, "the kill hit an idle server"
+                await asyncio.to_thread(server.start)
+
+        assert outputs == {n: {"sum": n * n + (n + 1) ** 2} for n in range(WORKFLOWS)}
+        async with Client(server.address) as client:
+            refs = ["plan", "split", "_square_0", "_square_1", "meet", "total"]
+            once = {ref: ["COMPLETED"] for ref in refs}
+            for run in runs.values():
+                assert await history(client.run(run.id)) == once
+            assert all(queue.ready + queue.running == 0 for queue in await client.queues())
+        assert first.popen.poll() is None
+        assert second.popen.poll() is None
+
+    ledger = Counter((tmp_path / "worker.py.ledger").read_text().split())
+    assert {task_id.split(".")[0] for task_id in ledger} == {run.id for run in runs.values()}
+    assert len(ledger) == 4 * WORKFLOWS
+    assert set(ledger.values()) == {1}
+
+
+async def test_timers_and_polled_tasks_outlive_a_kill(tmp_path):
+    delayed = flow(with_rules(simple("again"), retryDelaySeconds=2), name="delayed")
+    silent = flow(with_rules(simple("mute"), responseTimeoutSeconds=2, retryCount=0), name="silent")
+    overdue = flow(simple("idle"), name="overdue", timeoutSeconds=2, timeoutPolicy="TIME_OUT_WF")
+    with dev_server(tmp_path) as server:
+        async with Stage(server.address, "default") as stage:
+            runs = [
+                await stage.start(each) for each in (delayed, silent, overdue, flow(simple("kept")))
+            ]
+            await stage.work("again", status="FAILED")
+            await stage.take("mute")
+            kept = await stage.take("kept")
+        server.kill()
+        server.start()
+        async with Stage(server.address, "default") as stage:
+            await stage.work("again")
+            assert await stage.poll("kept", seconds=0) == []
+            assert await stage.report(kept, {"v": 1}) == "ACCEPTED"
+            for run, status in zip(
+                runs, ("COMPLETED", "TIMED_OUT", "TIMED_OUT", "COMPLETED"), strict=True
+            ):
+                updates = [each async for each in stage.client.run(run.id).watch()]
+                assert updates[-1].status == status
+
+
+async def test_a_fan_out_that_was_being_scheduled_is_finished_after_a_kill(tmp_path):
+    with dev_server(tmp_path) as server:
+        async with Stage(server.address, "default") as stage:
+            run = await stage.start(
+                flow(fan_out("split", "part"), join("meet")), {"items": [0] * 50_000}
+            )
+            assert (await run.remaining()).counts.not_reached > 0
+            server.kill()
+            server.start()
+
+            async def all_are_queued():
+                return [queue.ready for queue in await stage.client.queues()] == [50_000]
+
+            await eventually(all_are_queued, 60)
+            assert (await run.remaining()).counts.waiting == 50_000

@@ -1,0 +1,59 @@
+"""Ways to read how a run or a call turned out."""
+
+import grpc
+import pytest
+from google.rpc import error_details_pb2, status_pb2
+
+from stretto import WorkflowFailed
+from support.stage import history
+from support.waiting import eventually
+
+
+async def failure(run):
+    """Waits for a run that must not complete, and returns its record."""
+    with pytest.raises(WorkflowFailed) as caught:
+        await run.result()
+    return caught.value.workflow
+
+
+async def attempts(run, ref):
+    return [task async for task in run.tasks(payloads=True) if task.ref == ref]
+
+
+async def until_history(run, ref, *statuses):
+    async def probe():
+        assert (await history(run)).get(ref) == [*statuses]
+        return True
+
+    await eventually(probe)
+
+
+async def until_item(run, ref, **expected):
+    """Waits until what remains shows `ref` with these fields, and returns that item."""
+
+    async def probe():
+        [item] = [each for each in (await run.remaining()).items if each.ref == ref]
+        assert {field: getattr(item, field) for field in expected} == expected
+        return item
+
+    return await eventually(probe)
+
+
+async def until_equal(read, expected):
+    async def probe():
+        assert await read() == expected
+        return True
+
+    await eventually(probe)
+
+
+async def refusal(call):
+    """The gRPC code, the stable reason and the places at fault of a call that must fail."""
+    with pytest.raises(grpc.aio.AioRpcError) as caught:
+        await call
+    trailer = caught.value.trailing_metadata()["grpc-status-details-bin"]
+    info, request = error_details_pb2.ErrorInfo(), error_details_pb2.BadRequest()
+    for detail in status_pb2.Status.FromString(trailer).details:
+        if not detail.Unpack(info):
+            detail.Unpack(request)
+    return caught.value.code().name, info.reason, *[v.field for v in request.field_violations]

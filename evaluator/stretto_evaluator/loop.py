@@ -17,7 +17,7 @@ from stretto_storage.ports.facts import answer
 
 logger = logging.getLogger(__name__)
 
-_LANES = 3
+_LANES = 2
 _RUNS_PER_BATCH = 200
 _SIGNALS_PER_BATCH = 500
 # A run that needs more rounds of reads than this goes on alone, so the others do not wait.

@@ -44,12 +44,14 @@ Values = Mapping[Expression, Any]
 
 
 class Template:
-    __slots__ = ("_tree", "expressions")
+    __slots__ = ("_tree", "expressions", "roots")
 
     def __init__(self, source: JsonObject, on_error: OnError | None = None) -> None:
         # Inner expressions come before the ones that hold them.
         self.expressions: list[Expression] = []
         self._tree = self._parse(source, "", on_error)
+        paths = (expression.path for expression in self.expressions)
+        self.roots = tuple({path.root: None for path in paths if isinstance(path, Path)})
 
     def fill(self, values: Values) -> JsonObject:
         """Values go in as they are: text that came from data is never expanded."""

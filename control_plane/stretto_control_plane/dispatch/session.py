@@ -7,10 +7,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
-from stretto_control_plane.arguments import check_range, check_text
 from stretto_control_plane.dispatch.handover import Delivery, Handover, Taker
 from stretto_control_plane.dispatch.lines import Lines, Ticket
 from stretto_control_plane.dispatch.reports import Heartbeat, Reports, Result, Verdict, check_result
+from stretto_model.arguments import check_range, check_text
 from stretto_model.errors import InvalidArgument, Unavailable
 from stretto_model.keys import TaskAddress, task_address
 from stretto_model.limits import MAX_WORKER_SLOTS, MAX_WORKER_TASK_TYPES
@@ -19,6 +19,8 @@ from stretto_model.statuses import TaskStatus
 from stretto_storage.ports import Presence
 
 _LARGEST_BATCH = 500
+# Nothing waits for an acknowledgement, so it rides with the next delivery if one comes soon.
+_ACKNOWLEDGE_WITHIN_SECONDS = 0.01
 
 
 class Acknowledgement(Struct, gc=False):
@@ -61,6 +63,7 @@ class Session:
         self._outbox = Outgoing()
         self._has_inbox, self._has_outbox = asyncio.Event(), asyncio.Event()
         self._inbox_taken = asyncio.Event()
+        self._reminder: asyncio.TimerHandle | None = None
         self._in_doubt = True
         self._announced = False
         self._abandoned: set[str] | None = None
@@ -135,6 +138,8 @@ class Session:
         elif self._outbox == Outgoing():
             return None
         self._has_outbox.clear()
+        if self._reminder:
+            self._reminder.cancel()
         outgoing, self._outbox = self._outbox, Outgoing()
         return outgoing
 
@@ -217,7 +222,8 @@ class Session:
         self._reporting[task_id] -= 1
         if not self._reporting[task_id]:
             del self._reporting[task_id]
-        self._outbox.acknowledgements.append(
-            Acknowledgement(task_id, report.token, verdict, detail)
-        )
-        self._has_outbox.set()
+        acknowledgements = self._outbox.acknowledgements
+        if not acknowledgements:
+            loop = asyncio.get_running_loop()
+            self._reminder = loop.call_later(_ACKNOWLEDGE_WITHIN_SECONDS, self._has_outbox.set)
+        acknowledgements.append(Acknowledgement(task_id, report.token, verdict, detail))

@@ -14,13 +14,13 @@ from stretto_model.templates import Expression, Template, Text
 from stretto_model.wiring_checks import TASK_ID_ROOT, UNAVAILABLE_FIELDS
 
 _PAYLOADS = ("input", "output")
+_SIZABLE = (str, dict, list)
 
 
 def resolve(draft: Draft, template: Template, what: str, task_id: str = "") -> Reading[JsonObject]:
     """Raises InvalidArgument if the result is too large, or needs what Stretto lacks."""
+    yield from draft.load(_static_keys(draft, template))
     values: dict[Expression, Any] = {}
-    if len(template.expressions) > 1:
-        yield from _read_ahead(draft, template)
     size = 0
     for expression in template.expressions:
         path = expression.path
@@ -28,13 +28,15 @@ def resolve(draft: Draft, template: Template, what: str, task_id: str = "") -> R
             path = _parse_computed(path.fill(values))
         if path is None:
             value = None
+        elif (output := _plain_output(draft, path)) is not None:
+            value = path.finish(walk(output, path.keys[1:]))
         elif path.root == TASK_ID_ROOT:
             value = task_id or f"${{{TASK_ID_ROOT}}}"
         else:
             value = path.finish((yield from _follow(draft, path)))
-        if isinstance(value, str | dict | list):
+        if isinstance(value, _SIZABLE):
             # Measured as it goes, since one large value can be named many times.
-            size += len(payloads.encode(value))
+            size += len(value if type(value) is str else payloads.encode(value))
             payloads.check_size(size, what)
         values[expression] = value
     return template.fill(values)
@@ -46,10 +48,23 @@ def encode_payload(value: JsonObject, what: str) -> bytes:
     return encoded
 
 
-def _read_ahead(draft: Draft, template: Template) -> Reading[None]:
+def _static_keys(draft: Draft, template: Template) -> list[str]:
     by_ref = draft.blueprint.by_ref
-    roots = {each.path.root: None for each in template.expressions if isinstance(each.path, Path)}
-    yield from draft.load([by_ref[root].first_key for root in roots if root in by_ref])
+    return [by_ref[root].first_key for root in template.roots if root in by_ref]
+
+
+def _plain_output(draft: Draft, path: Path) -> JsonObject | None:
+    """A short cut for most expressions: the output of a written task that was never retried."""
+    node = draft.blueprint.by_ref.get(path.root)
+    if not (node and node.is_worker and path.keys[:1] == ("output",)):
+        return None
+    row = draft.rows.get(node.first_key)
+    if not (row and row.sealed) or row.sealed.retried:
+        return None
+    if (document := draft.documents.get((node.first_key, "output"))) is None:
+        draft.documents[node.first_key, "output"] = document = payloads.decode(row.sealed.output)
+    output: JsonObject = document
+    return output
 
 
 def _parse_computed(text: str) -> Path | None:

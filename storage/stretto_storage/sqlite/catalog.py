@@ -1,6 +1,6 @@
 """The catalog on SQLite."""
 
-import sqlite3
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,9 +10,11 @@ from stretto_storage.sqlite.database import Database
 class SqliteCatalog:
     def __init__(self, database: Database) -> None:
         self._database = database
+        # One process owns the file, so the count need not outlive the caches that it guards.
+        self._revisions = Counter[str]()
 
     async def revision(self, namespace: str) -> str:
-        return str(self._one("SELECT revision FROM revisions WHERE namespace = ?", namespace))
+        return str(self._revisions[namespace])
 
     async def put_workflow(
         self, namespace: str, name: str, version: int, source: bytes, *, overwrite: bool
@@ -89,14 +91,8 @@ class SqliteCatalog:
         return rows[0][0] if rows else None
 
     async def _change(self, statement: str, namespace: str, *parameters: Any) -> bool:
-        def change(connection: sqlite3.Connection) -> bool:
-            changed = connection.execute(statement, (namespace, *parameters)).rowcount > 0
-            if changed:
-                connection.execute(
-                    "INSERT INTO revisions VALUES (?, 1)"
-                    " ON CONFLICT (namespace) DO UPDATE SET revision = revision + 1",
-                    (namespace,),
-                )
-            return changed
-
-        return await self._database.write(change)
+        changed = await self._database.write(
+            lambda connection: connection.execute(statement, (namespace, *parameters)).rowcount,
+            on_commit=lambda: self._revisions.update([namespace]),
+        )
+        return changed > 0

@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from filelock import FileLock, Timeout
 
@@ -20,7 +20,13 @@ from stretto_storage.sqlite.schema import check_format, migrate
 
 T = TypeVar("T")
 Row = tuple[Any, ...]
-_Write = tuple[Callable[[sqlite3.Connection], Any], asyncio.Future[Any]]
+
+
+class _Write(NamedTuple):
+    statements: Callable[[sqlite3.Connection], Any]
+    on_commit: Callable[[], None] | None
+    done: asyncio.Future[Any]
+
 
 _WRITER_SETTINGS = """
     PRAGMA journal_mode = WAL;
@@ -69,10 +75,17 @@ class Database:
         except sqlite3.Error as error:
             raise Unavailable(f"The store could not be read: {error}") from error
 
-    async def write(self, statements: Callable[[sqlite3.Connection], T]) -> T:
-        """Returns once on disk. Whatever piles up during one commit shares the next."""
+    async def write(
+        self,
+        statements: Callable[[sqlite3.Connection], T],
+        on_commit: Callable[[], None] | None = None,
+    ) -> T:
+        """Returns once on disk. Whatever piles up during one commit shares the next.
+
+        `on_commit` is called in the order of the writes, even if the caller has been cancelled.
+        """
         done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._waiting.append((statements, done))
+        self._waiting.append(_Write(statements, on_commit, done))
         if self._flushing is None:
             self._flushing = asyncio.create_task(self._flush())
         return await done
@@ -93,7 +106,7 @@ class Database:
     async def _commit(self, group: list[_Write]) -> None:
         try:
             self._writer.execute("BEGIN IMMEDIATE")
-            results = [statements(self._writer) for statements, _ in group]
+            results = [write.statements(self._writer) for write in group]
             await asyncio.get_running_loop().run_in_executor(self._thread, self._writer.commit)
         except Exception as error:
             with suppress(sqlite3.Error):
@@ -102,12 +115,14 @@ class Database:
                 # One bad write must not fail the others.
                 for write in group:
                     await self._commit([write])
-            elif not group[0][1].done():
+            elif not group[0].done.done():
                 failure = Unavailable(f"The store could not be written: {error}")
                 failure.__cause__ = error
-                group[0][1].set_exception(failure)
+                group[0].done.set_exception(failure)
             return
-        for (_, done), result in zip(group, results, strict=True):
+        for (_, on_commit, done), result in zip(group, results, strict=True):
+            if on_commit:
+                on_commit()
             if not done.done():
                 done.set_result(result)
 

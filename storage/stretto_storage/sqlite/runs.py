@@ -2,7 +2,9 @@
 
 import asyncio
 import sqlite3
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
+from functools import partial
+from typing import TypeVar
 
 from stretto_model.keys import RunKey, TaskAddress
 from stretto_model.payloads import BATCH_BYTES
@@ -12,6 +14,10 @@ from stretto_model.steps import Step
 from stretto_storage.codec import decode_row, decode_run, encode
 from stretto_storage.ports import Lease, OpenRun
 from stretto_storage.sqlite.database import Database, Row
+from stretto_storage.sqlite.recent import RecentRows
+
+K = TypeVar("K")
+T = TypeVar("T")
 
 _OPEN_RUNS_PAGE = 200
 
@@ -44,6 +50,7 @@ _PUT_SEAL = _PUT_TERMINAL.format("sealed")
 class SqliteRunStore:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._recent = RecentRows()
 
     async def claim(self, leases: Sequence[Lease]) -> list[bytes | None]:
         return await self.read_headers([lease.run for lease in leases])
@@ -67,12 +74,19 @@ class SqliteRunStore:
                 notes.append((namespace, run, name, value))
             if record := writes.record:
                 runs.append((namespace, run, record.status.value, encode(record)))
-        await self._write(
-            {_PUT_HEADER: headers, _PUT_TASK: tasks, _PUT_SEAL: seals, _PUT_NOTE: notes}
-            | {_PUT_RUN: runs}
-        )
+
+        def remember() -> None:
+            for step in steps:
+                if step.writes:
+                    self._recent.add_step(step.run, step.writes)
+
+        tables = {_PUT_HEADER: headers, _PUT_TASK: tasks, _PUT_SEAL: seals, _PUT_NOTE: notes}
+        await self._write(tables | {_PUT_RUN: runs}, remember)
 
     async def read_headers(self, runs: Sequence[RunKey]) -> list[bytes | None]:
+        return _fill(runs, [self._recent.header(run) for run in runs], self._stored_headers)
+
+    def _stored_headers(self, runs: list[RunKey]) -> list[bytes | None]:
         rows = self._database.read_each(
             "SELECT header FROM headers WHERE namespace = ? AND run = ?",
             [(run.namespace, run.id) for run in runs],
@@ -80,6 +94,9 @@ class SqliteRunStore:
         return [row[0] if row else None for row in rows]
 
     async def read_runs(self, runs: Sequence[RunKey]) -> list[Run | None]:
+        return _fill(runs, [self._recent.record(run) for run in runs], self._stored_runs)
+
+    def _stored_runs(self, runs: list[RunKey]) -> list[Run | None]:
         rows = self._database.read_each(
             "SELECT record FROM runs WHERE namespace = ? AND run = ?",
             [(run.namespace, run.id) for run in runs],
@@ -87,6 +104,9 @@ class SqliteRunStore:
         return [decode_run(row[0]) if row else None for row in rows]
 
     async def read_tasks(self, addresses: Sequence[TaskAddress]) -> list[TaskRow | None]:
+        return _fill(addresses, self._recent.rows(addresses), self._stored_tasks)
+
+    def _stored_tasks(self, addresses: list[TaskAddress]) -> list[TaskRow | None]:
         rows = self._database.read_each(
             f"{_ROWS} AND pending.key = ?",
             [(task.run.namespace, task.run.id, task.key) for task in addresses],
@@ -94,6 +114,9 @@ class SqliteRunStore:
         return [decode_row(*row) if row else None for row in rows]
 
     async def read_notes(self, notes: Sequence[tuple[RunKey, str]]) -> list[bytes | None]:
+        return _fill(notes, [self._recent.note(*each) for each in notes], self._stored_notes)
+
+    def _stored_notes(self, notes: list[tuple[RunKey, str]]) -> list[bytes | None]:
         rows = self._database.read_each(
             "SELECT value FROM notes WHERE namespace = ? AND run = ? AND name = ?",
             [(run.namespace, run.id, name) for run, name in notes],
@@ -109,10 +132,14 @@ class SqliteRunStore:
         return [decode_row(*row) for row in rows]
 
     async def write_progress(self, updates: Sequence[tuple[TaskAddress, Progress]]) -> None:
-        await self._write({_PUT_PROGRESS: _cells(updates)})
+        await self._write(
+            {_PUT_PROGRESS: _cells(updates)}, partial(self._recent.add_progress, updates)
+        )
 
     async def write_results(self, results: Sequence[tuple[TaskAddress, Outcome]]) -> None:
-        await self._write({_PUT_RESULT: _cells(results)})
+        await self._write(
+            {_PUT_RESULT: _cells(results)}, partial(self._recent.add_results, results)
+        )
 
     async def open_runs(self) -> AsyncIterator[list[OpenRun]]:
         after: Row = ("", "")
@@ -130,14 +157,25 @@ class SqliteRunStore:
             after = rows[-1][:2]
             await asyncio.sleep(0)
 
-    async def _write(self, rows_by_statement: dict[str, list[Row]]) -> None:
+    async def _write(
+        self, rows_by_statement: dict[str, list[Row]], on_commit: Callable[[], None]
+    ) -> None:
         def write(connection: sqlite3.Connection) -> None:
             for statement, rows in rows_by_statement.items():
                 if rows:
                     connection.executemany(statement, rows)
 
         if any(rows_by_statement.values()):
-            await self._database.write(write)
+            await self._database.write(write, on_commit)
+
+
+def _fill(
+    keys: Sequence[K], values: list[T | None], read: Callable[[list[K]], list[T | None]]
+) -> list[T | None]:
+    if gaps := [position for position, value in enumerate(values) if value is None]:
+        for position, value in zip(gaps, read([keys[each] for each in gaps]), strict=True):
+            values[position] = value
+    return values
 
 
 def _cells(values: Sequence[tuple[TaskAddress, Progress | Outcome]]) -> list[Row]:

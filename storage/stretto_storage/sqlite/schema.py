@@ -12,7 +12,6 @@ _APPLICATION_ID = int.from_bytes(b"Strt")
 # Tables keep their rowid: without it, SQLite loads a whole large row to compare its key.
 _MIGRATIONS = [
     """
-    CREATE TABLE revisions (namespace TEXT PRIMARY KEY, revision INTEGER NOT NULL);
     CREATE TABLE workflow_definitions (
         namespace TEXT, name TEXT, version INTEGER, source BLOB NOT NULL,
         PRIMARY KEY (namespace, name, version));

@@ -1,6 +1,8 @@
 """The list of commands."""
 
 import os
+import sys
+import threading
 from importlib.metadata import version
 from typing import Annotated
 
@@ -9,6 +11,7 @@ os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 
 import typer
 
+from stretto._worker import THREAD_NAME
 from stretto_cli.commands import definitions, serving, workflows
 
 app = typer.Typer(
@@ -42,4 +45,14 @@ def _options(
 
 
 def main() -> None:
-    app(prog_name="stretto")
+    try:
+        app(prog_name="stretto")
+    except SystemExit as end:
+        # Python would wait for a plain task function that was given up on, perhaps for ever.
+        for thread in threading.enumerate():
+            if thread.name.startswith(THREAD_NAME):
+                thread.join(0.1)
+                if thread.is_alive():
+                    sys.stdout.flush()
+                    os._exit(int(end.code or 0))
+        raise

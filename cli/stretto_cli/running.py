@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import signal
-import sys
 from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager
 from enum import IntEnum
@@ -27,7 +26,7 @@ class _CurrentStderr(logging.Handler):
     """A progress bar replaces `sys.stderr`, to keep other lines above itself."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        print(self.format(record), file=sys.stderr, flush=True)
+        say(self.format(record))
 
 
 def log_to_stderr(level: int) -> None:

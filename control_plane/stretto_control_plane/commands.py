@@ -2,18 +2,19 @@
 
 import asyncio
 import secrets
+from contextlib import suppress
 from hashlib import blake2b
 from itertools import count
 
 from msgspec import Struct
 
-from stretto_control_plane.arguments import check_range, check_text
-from stretto_control_plane.definitions import Definitions
+from stretto_control_plane.definitions import Definitions, Frozen
 from stretto_control_plane.listeners import Listeners
 from stretto_control_plane.queries import Queries, RunDetails
 from stretto_model import payloads
+from stretto_model.arguments import check_range, check_text
 from stretto_model.clock import now_ms
-from stretto_model.errors import Unavailable, error_from_code
+from stretto_model.errors import NotFound, Unavailable, error_from_code
 from stretto_model.keys import RunKey, new_id, run_id_for
 from stretto_model.limits import MAX_PRIORITY, MAX_REASON_LENGTH
 from stretto_model.messages import Answer, Command, Pause, Resume, Signal, Start, Terminate
@@ -72,7 +73,8 @@ class Commands:
         check_range("The priority", request.priority, 0, MAX_PRIORITY)
         request_id = _request_id(request.request_id)
         payloads.parse_object(request.input, "The workflow's input")
-        frozen = await self._definitions.freeze(namespace, request.name, request.version)
+        key = RunKey(namespace, run_id_for(request.name, request_id, request.idempotency_key))
+        frozen = await self._freeze(key, request)
         run = Run(
             request.name,
             frozen.version,
@@ -84,10 +86,19 @@ class Commands:
         )
         fingerprint = blake2b(payloads.encode(request.name), digest_size=8)
         fingerprint.update(request.input)
-        key = RunKey(namespace, run_id_for(request.name, request_id, request.idempotency_key))
         return key, Start(
             request_id, fingerprint.digest(), run, request.input, request.fail_if_exists
         )
+
+    async def _freeze(self, key: RunKey, request: StartRequest) -> Frozen:
+        try:
+            return await self._definitions.freeze(key.namespace, request.name, request.version)
+        except NotFound:
+            # A repeated start still finds its run if the definition has gone meanwhile.
+            with suppress(NotFound):
+                run = (await self._queries.run(key)).run
+                return Frozen(run.version, run.blueprint)
+            raise
 
     async def _send(self, key: RunKey, command: Command) -> Answer:
         subject = f"!{self._sender}{next(self._sent)}"

@@ -6,9 +6,9 @@ from hashlib import sha256
 from async_lru import alru_cache
 from msgspec import Struct
 
-from stretto_control_plane.arguments import check_text, page_number, page_size
 from stretto_evaluator.blueprint.compiler import outline_start, snapshot
 from stretto_model import payloads
+from stretto_model.arguments import check_text, page_number, page_size
 from stretto_model.errors import AlreadyExists, NotFound
 from stretto_model.validation import Checked, check_task_definition, check_workflow
 from stretto_storage.ports import Catalog

@@ -6,11 +6,11 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from stretto_control_plane.arguments import page_number, page_size
 from stretto_control_plane.listeners import Listeners
 from stretto_evaluator.blueprint import RunView
 from stretto_evaluator.blueprint.view import is_gathered
 from stretto_evaluator.blueprints import BlueprintCache
+from stretto_model.arguments import page_number, page_size
 from stretto_model.errors import no_such_run
 from stretto_model.keys import RunKey, no_such_task, task_address
 from stretto_model.messages import RunUpdate

@@ -7,14 +7,11 @@ from stretto_model.records import TaskRow
 
 
 class Timeout(Enum):
-    LOST = "Its worker went away and did not come back."
-    RESPONSE = (
-        "Its worker sent no result or heartbeat within responseTimeoutSeconds "
-        "({0.response_timeout_seconds})."
-    )
-    POLL = "No worker took it within pollTimeoutSeconds ({0.poll_timeout_seconds})."
-    ATTEMPT = "It did not finish within timeoutSeconds ({0.timeout_seconds})."
-    TOTAL = "Its attempts did not finish within totalTimeoutSeconds ({0.total_timeout_seconds})."
+    LOST = "its worker went away"
+    RESPONSE = "no result or heartbeat within responseTimeoutSeconds ({0.response_timeout_seconds})"
+    POLL = "no worker took it within pollTimeoutSeconds ({0.poll_timeout_seconds})"
+    ATTEMPT = "not finished within timeoutSeconds ({0.timeout_seconds})"
+    TOTAL = "not finished within totalTimeoutSeconds ({0.total_timeout_seconds})"
 
 
 def next_timeout(row: TaskRow) -> tuple[int, Timeout] | None:

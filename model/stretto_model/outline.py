@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from stretto_model.definitions import FORK_JOIN, TaskDef, TaskNode
+from stretto_model.definitions import FORK_JOIN, FORK_JOIN_DYNAMIC, JOIN, TaskDef, TaskNode
 from stretto_model.fields import Findings, read
 from stretto_model.limits import MAX_NESTING, MAX_NODES
 
@@ -22,6 +22,12 @@ class Entry(Struct):
     branches: list[int] = []
     # One past the last entry of its own list, nested ones included.
     list_end: int = 0
+    # For a JOIN, the dynamic fork that it follows. That fork's children replace its `joinOn`.
+    dynamic_fork: int | None = None
+
+    @property
+    def join_on(self) -> list[str]:
+        return self.node.join_on if self.node.type == JOIN and self.dynamic_fork is None else []
 
 
 def outline(tasks: list[Any], findings: Findings) -> list[Entry]:
@@ -60,6 +66,8 @@ def _add_list(
         entry = Entry(len(entries), node, task_def, here, parent, previous)
         if siblings:
             siblings[-1].next = entry.index
+            if node.type == JOIN and siblings[-1].node.type == FORK_JOIN_DYNAMIC:
+                entry.dynamic_fork = previous
         siblings.append(entry)
         entries.append(entry)
         if node.type == FORK_JOIN:

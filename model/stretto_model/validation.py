@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from stretto_model.deadlocks import check_deadlocks
 from stretto_model.definitions import (
     FORK_JOIN,
     FORK_JOIN_DYNAMIC,
@@ -64,12 +65,13 @@ def check_workflow(data: bytes) -> Checked:
         if node.type in (FORK_JOIN, FORK_JOIN_DYNAMIC):
             _check_fork(entry, entries, findings)
         elif node.type == JOIN:
-            _check_join(entry, entries, by_ref, dynamic, findings)
+            _check_join(entry, by_ref, dynamic, findings)
         wiring.check(node.input_parameters, f"{entry.place}.inputParameters", entry)
         if entry.task_def:
             place = f"{entry.place}.taskDefinition"
             _warn_about_alerts(entry.task_def, place, findings)
             wiring.check(entry.task_def.input_template, f"{place}.inputTemplate")
+    check_deadlocks(entries, by_ref, findings)
     wiring.check(definition.output_parameters, "outputParameters")
     findings.raise_errors()
     return Checked(definition.name, definition.version, encode(raw), findings.warnings)
@@ -182,29 +184,21 @@ def _check_fork_parameters(fork: Entry, findings: Findings) -> None:
             )
 
 
-def _check_join(
-    join: Entry, entries: list[Entry], by_ref: dict[str, Entry], dynamic: bool, findings: Findings
-) -> None:
+def _check_join(join: Entry, by_ref: dict[str, Entry], dynamic: bool, findings: Findings) -> None:
     place = f"{join.place}.joinOn"
-    if join.previous is not None and entries[join.previous].node.type == FORK_JOIN_DYNAMIC:
+    if join.dynamic_fork is not None:
         if join.node.join_on:
             findings.warn(place, "After a dynamic fork a JOIN waits for all of its tasks instead.")
         return
     if not join.node.join_on:
         findings.warn(place, "It is empty, so this JOIN waits for nothing.")
     for number, ref in enumerate(join.node.join_on):
-        named = by_ref.get(ref)
-        if named is None:
+        if ref not in by_ref:
             missing = f"No task has the reference name {ref!r}.{findings.hint(ref, by_ref)}"
             if dynamic:
                 findings.warn(f"{place}[{number}]", f"{missing} A dynamic fork must create it.")
             else:
                 findings.error(f"{place}[{number}]", missing)
-        elif join.index <= named.index < join.list_end:
-            findings.error(
-                f"{place}[{number}]",
-                f"{ref!r} cannot finish before this JOIN does. Name a task that comes earlier.",
-            )
 
 
 def _warn_about_alerts(task_def: TaskDef, place: str, findings: Findings) -> None:

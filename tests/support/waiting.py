@@ -5,7 +5,7 @@ import inspect
 
 
 async def eventually(probe, seconds=20):
-    """Calls `probe` until it gives something true without failing an assertion, and returns that."""
+    """Calls `probe` until it gives something true and fails no assertion, and returns that."""
     loop = asyncio.get_running_loop()
     deadline = loop.time() + seconds
     while True:

@@ -1,9 +1,11 @@
 """Each operation once, as a request and a way to read the response. Both clients perform them."""
 
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypedDict, TypeVar, Unpack
 
+import msgspec
 from google.protobuf.message import Message
 
 from stretto._records import (
@@ -18,10 +20,17 @@ from stretto._records import (
     read_workflow,
 )
 from stretto_model import payloads
+from stretto_model.arguments import check_range
 from stretto_model.clock import now_ms
 from stretto_model.errors import InvalidArgument, Problem
 from stretto_model.keys import new_id
-from stretto_model.limits import MAX_DEFINITION_BYTES, MAX_PAGE_SIZE, MAX_PAYLOAD_BYTES
+from stretto_model.limits import (
+    MAX_DEFINITION_BYTES,
+    MAX_INT32,
+    MAX_PAGE_SIZE,
+    MAX_PAYLOAD_BYTES,
+    MAX_PRIORITY,
+)
 from stretto_model.remaining import Queue, Remaining
 from stretto_model.statuses import WorkflowStatus
 from stretto_proto.v1 import definitions_pb2, records_pb2, tasks_pb2, workflows_pb2
@@ -62,6 +71,9 @@ class StartOptions(TypedDict, total=False):
 def to_json(value: object, what: str, limit: int = MAX_PAYLOAD_BYTES) -> str:
     try:
         encoded = payloads.encode(value)
+        if b"null" in encoded:
+            # NaN and infinity have just been written as null, without a word.
+            json.dumps(msgspec.to_builtins(value), allow_nan=False, default=repr)
     except (TypeError, ValueError, RecursionError) as error:
         raise InvalidArgument(f"{what} cannot be written as JSON: {error}") from None
     payloads.check_size(len(encoded), what, limit)
@@ -134,6 +146,9 @@ def _start_request(
     strategy = _STRATEGIES.get(options.get("if_exists", "return"))
     if strategy is None:
         raise InvalidArgument('if_exists must be "return" or "fail".')
+    # Protobuf's own refusal of a number past 32 bits names no field.
+    check_range("The priority", options.get("priority", 0), 0, MAX_PRIORITY)
+    check_range("The version", options.get("version") or 0, 0, MAX_INT32)
     return workflows_pb2.StartWorkflowRequest(
         name=name,
         version=options.get("version"),

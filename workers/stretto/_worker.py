@@ -23,6 +23,7 @@ from stretto_proto.v1 import tasks_pb2 as pb
 logger = logging.getLogger("stretto.worker")
 
 DEFAULT_CONCURRENCY = 32
+THREAD_NAME = "stretto-task"
 _HEARTBEATS_PER_TIMEOUT = 3
 _GOODBYE_SECONDS = 5
 
@@ -65,7 +66,7 @@ class Worker:
         self._handlers = _by_name(tasks)
         self._concurrency = concurrency
         self._drain_seconds = drain_seconds
-        self._threads = ThreadPoolExecutor(concurrency, "stretto-task")
+        self._threads = ThreadPoolExecutor(concurrency, THREAD_NAME)
         self._attempts: dict[str, _Attempt] = {}
         self._link = Link(
             client,

@@ -7,11 +7,11 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import NoReturn
 
-from stretto_control_plane.arguments import check_range, check_text
 from stretto_control_plane.dispatch.handover import Delivery, Handover, Taker
 from stretto_control_plane.dispatch.lines import Lines, Ticket
 from stretto_control_plane.dispatch.reports import Heartbeat, Reports, Result, Verdict, check_result
 from stretto_control_plane.dispatch.session import Session
+from stretto_model.arguments import check_range, check_text
 from stretto_model.clock import Clock, now_ms
 from stretto_model.errors import Unavailable
 from stretto_model.keys import TaskAddress, no_such_task

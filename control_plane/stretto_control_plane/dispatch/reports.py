@@ -7,9 +7,9 @@ from enum import StrEnum
 
 from msgspec import Struct, structs
 
-from stretto_control_plane.arguments import check_range
 from stretto_control_plane.dispatch.handover import Handover
 from stretto_model import payloads
+from stretto_model.arguments import check_range
 from stretto_model.clock import Clock
 from stretto_model.errors import InvalidArgument
 from stretto_model.keys import TaskAddress, task_address

@@ -1,5 +1,6 @@
 """What every call shares: its namespace, and errors as rich statuses."""
 
+import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from functools import wraps
@@ -26,8 +27,9 @@ _CODES = {
     errors.WrongState: grpc.StatusCode.FAILED_PRECONDITION,
     errors.Unavailable: grpc.StatusCode.UNAVAILABLE,
 }
-# Clients drop a response whose trailers pass a few kilobytes. The details have every problem.
-_LONGEST_MESSAGE = 800
+# By default, clients drop a response whose trailers pass 8 KiB.
+_MESSAGE_BYTES = 600
+_PROBLEMS_BYTES = 4_200
 
 
 def rpc(
@@ -46,6 +48,16 @@ def rpc(
             await _abort(context, error)
 
     return handle
+
+
+async def write(context: Context, message: object) -> None:
+    """Lets a write end before a cancellation does, since no status can be sent until it has."""
+    writing = asyncio.ensure_future(context.write(message))
+    try:
+        await asyncio.shield(writing)
+    except asyncio.CancelledError:
+        await asyncio.gather(writing, return_exceptions=True)
+        raise
 
 
 def _namespace(context: Context) -> str:
@@ -67,12 +79,21 @@ async def _abort(context: Context, error: BaseException) -> NoReturn:
     code = next(
         (c for kind, c in _CODES.items() if isinstance(error, kind)), grpc.StatusCode.INTERNAL
     )
-    status = status_pb2.Status(code=code.value[0], message=str(error)[:_LONGEST_MESSAGE])
+    message = str(error).encode()[:_MESSAGE_BYTES].decode(errors="ignore")
+    status = status_pb2.Status(code=code.value[0], message=message)
     status.details.add().Pack(error_details_pb2.ErrorInfo(reason=error.code, domain="stretto"))
     if isinstance(error, errors.InvalidDefinition):
-        request = error_details_pb2.BadRequest()
-        for problem in error.problems:
-            request.field_violations.add(field=problem.place, description=problem.message)
-        status.details.add().Pack(request)
+        status.details.add().Pack(_bad_request(error.problems))
     rich = rpc_status.to_status(status)
     await context.abort(rich.code, rich.details, rich.trailing_metadata)
+
+
+def _bad_request(problems: list[errors.Problem]) -> error_details_pb2.BadRequest:
+    request = error_details_pb2.BadRequest()
+    for problem in problems:
+        request.field_violations.add(field=problem.place, description=problem.message)
+        if request.ByteSize() > _PROBLEMS_BYTES:
+            del request.field_violations[-1]
+            request.field_violations.add(description="And more, which `stretto register` lists.")
+            break
+    return request

@@ -10,7 +10,7 @@ from stretto_control_plane.dispatch.handover import Delivery
 from stretto_control_plane.dispatch.reports import Heartbeat, Result, Verdict
 from stretto_control_plane.dispatch.session import Outgoing, Session
 from stretto_control_plane.plane import ControlPlane
-from stretto_control_plane.rpc.calls import Context, rpc
+from stretto_control_plane.rpc.calls import Context, rpc, write
 from stretto_control_plane.rpc.messages import task_message
 from stretto_model.errors import InvalidArgument
 from stretto_model.payloads import EMPTY, batches
@@ -44,10 +44,10 @@ class TaskService(TaskServiceServicer):
             async with opening as session, asyncio.TaskGroup() as group:
                 group.create_task(_receive(context, session, first))
                 group.create_task(session.run())
-                await context.write(pb.StreamTasksResponse())
+                await write(context, pb.StreamTasksResponse())
                 while outgoing := await session.next_outgoing():
                     for response in _responses(outgoing):
-                        await context.write(response)
+                        await write(context, response)
         except* _Closed:
             pass
 

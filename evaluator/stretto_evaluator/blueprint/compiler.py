@@ -9,7 +9,6 @@ from msgspec import Struct
 from stretto_model import payloads
 from stretto_model.definitions import (
     FORK_JOIN_DYNAMIC,
-    JOIN,
     OPERATORS,
     SIMPLE,
     TaskDef,
@@ -92,7 +91,7 @@ def compile_blueprint(source: bytes) -> Blueprint:
     entries = outline(definition.tasks, Findings())
     definition.tasks = []
     policies: dict[Policy, Policy] = {}
-    nodes = [_node(entry, entries, task_defs, policies) for entry in entries]
+    nodes = [_node(entry, task_defs, policies) for entry in entries]
     joins_naming: dict[str, list[int]] = {}
     for node in nodes:
         for ref in node.join_on:
@@ -110,7 +109,6 @@ def compile_blueprint(source: bytes) -> Blueprint:
 
 def _node(
     entry: Entry,
-    entries: list[Entry],
     task_defs: dict[str, TaskDef],
     policies: dict[Policy, Policy],
 ) -> Node:
@@ -122,8 +120,6 @@ def _node(
     else:
         task_def = _NO_RETRIES
         policy = Policy(retry_count=0, response_timeout_seconds=0, optional=spec.optional)
-    before = entries[entry.previous] if entry.previous is not None else None
-    follows_fan_out = spec.type == JOIN and before and before.node.type == FORK_JOIN_DYNAMIC
     inputs = Template(with_defaults(spec.input_parameters, task_def.input_template))
     return Node(
         index=entry.index,
@@ -138,8 +134,8 @@ def _node(
         parent=entry.parent,
         next=entry.next,
         branches=entry.branches,
-        join_on=dict.fromkeys(spec.join_on) if spec.type == JOIN and not follows_fan_out else {},
-        dynamic_fork=entry.previous if follows_fan_out else None,
+        join_on=dict.fromkeys(entry.join_on),
+        dynamic_fork=entry.dynamic_fork,
     )
 
 

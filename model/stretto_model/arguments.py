@@ -1,4 +1,4 @@
-"""Checks on what a caller sends, shared by the use cases."""
+"""Checks on what a caller sends, shared by the SDK and the use cases."""
 
 from stretto_model.errors import InvalidArgument
 from stretto_model.limits import DEFAULT_PAGE_SIZE, MAX_NAME_LENGTH, MAX_PAGE_SIZE

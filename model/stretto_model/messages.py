@@ -50,8 +50,18 @@ class Signal(Struct, array_like=True, gc=False):
     command: Command | None = None
 
 
+class Throttle(Struct, frozen=True, array_like=True, gc=False):
+    """Limits shared by the tasks of a namespace that carry the same name. Zero turns one off."""
+
+    name: str
+    concurrency: int = 0
+    deliveries: int = 0
+    window_ms: int = 0
+
+
 class QueuedTask(Struct, array_like=True, gc=False):
     address: TaskAddress
+    # The name of its queue.
     task_type: str
     priority: int
     due: int
@@ -59,6 +69,7 @@ class QueuedTask(Struct, array_like=True, gc=False):
     group: str = ""
     # Who has it. Empty while it waits.
     holder: str = ""
+    throttle: Throttle | None = None
 
 
 def fan_out_group(fork: Place, *, retries: bool) -> str:
@@ -117,4 +128,8 @@ class SessionOpened(Struct, tag=True, array_like=True, gc=False):
     stream: str
 
 
-Notice = Answer | RunUpdate | Withdrawn | SessionOpened
+class Gap(Struct, tag=True, array_like=True, gc=False):
+    """From the bus itself: notices may have been missed, and the queues may have lost entries."""
+
+
+Notice = Answer | RunUpdate | Withdrawn | SessionOpened | Gap

@@ -81,3 +81,5 @@ class Queue(Struct):
     delayed: int = 0
     running: int = 0
     workers: int = 0
+    # When the task that has been ready for longest became so, or 0.
+    ready_since_ms: int = 0

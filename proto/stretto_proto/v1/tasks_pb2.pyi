@@ -566,6 +566,7 @@ class Queue(_message.Message):
     DELAYED_FIELD_NUMBER: _builtins.int
     RUNNING_FIELD_NUMBER: _builtins.int
     WORKERS_FIELD_NUMBER: _builtins.int
+    READY_SINCE_MS_FIELD_NUMBER: _builtins.int
     task_type: _builtins.str
     ready: _builtins.int
     """Due, and waiting for a worker."""
@@ -575,6 +576,8 @@ class Queue(_message.Message):
     """With a worker."""
     workers: _builtins.int
     """Connected, or seen polling lately."""
+    ready_since_ms: _builtins.int
+    """When the task that has been ready for longest became so. Zero if none is ready."""
     def __init__(
         self,
         *,
@@ -583,10 +586,11 @@ class Queue(_message.Message):
         delayed: _builtins.int = ...,
         running: _builtins.int = ...,
         workers: _builtins.int = ...,
+        ready_since_ms: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["delayed", b"delayed", "ready", b"ready", "running", b"running", "task_type", b"task_type", "workers", b"workers"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["delayed", b"delayed", "ready", b"ready", "ready_since_ms", b"ready_since_ms", "running", b"running", "task_type", b"task_type", "workers", b"workers"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

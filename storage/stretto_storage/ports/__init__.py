@@ -7,10 +7,11 @@ an adapter raises `Unavailable`, and a write may still take effect.
 from dataclasses import dataclass
 
 from stretto_storage.ports.catalog import Catalog
-from stretto_storage.ports.queues import Bus, Lease, Presence, SignalQueue, TaskQueues
+from stretto_storage.ports.queues import Attendee, Bus, Lease, Presence, SignalQueue, TaskQueues
 from stretto_storage.ports.runs import OpenRun, RunStore
 
 __all__ = [
+    "Attendee",
     "Backends",
     "Bus",
     "Catalog",

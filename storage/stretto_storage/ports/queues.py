@@ -15,6 +15,12 @@ class Lease(Struct):
 
     run: RunKey
     signals: list[Signal]
+    # Higher than every earlier lease's, as far as the queue remembers. For stores that fence.
+    token: int = 0
+    # The token of the run's last lease, if that was finished lately. Otherwise 0.
+    previous: int = 0
+    # A lease of this run expired or was released, and none has been finished since.
+    interrupted: bool = False
 
 
 class SignalQueue(Protocol):
@@ -29,23 +35,39 @@ class SignalQueue(Protocol):
     async def restore(self, signals: Sequence[Signal]) -> int:
         """Sends those that are not already waiting or leased, and counts them."""
 
+    async def missing(self, signals: Sequence[Signal]) -> list[Signal]:
+        """Those that `restore` would send."""
+
     async def disarm(self, timers: Sequence[tuple[RunKey, str]]) -> None:
         """Drops signals that are not yet due."""
 
     async def lease(self, max_runs: int, max_signals: int) -> list[Lease]:
-        """Waits for due signals. Runs take turns, and a run's commands come first, in order."""
+        """Waits for due signals. Runs take turns, and a run's commands come first, in order.
+
+        A lease lasts while its process lives and runs. Otherwise its signals come again.
+        """
 
     async def finish(self, leases: Sequence[Lease]) -> None:
-        """The leased signals are dealt with."""
+        """The leased signals are dealt with. This and `release` ignore a lease that has expired."""
 
     async def release(self, leases: Sequence[Lease], delay_ms: int) -> None:
-        """The leased signals are not dealt with. They come again after the delay."""
+        """The leased signals are not dealt with. They come again after the delay.
+
+        Later tokens exceed each lease's `token`, which the caller may have raised.
+        """
 
 
 class Presence(Struct):
     namespace: str
     holder: str
     task_types: list[str]
+    worker_id: str = ""
+
+
+class Attendee(Struct):
+    worker_id: str
+    task_types: list[str]
+    seen_at: int
 
 
 class TaskQueues(Protocol):
@@ -60,13 +82,23 @@ class TaskQueues(Protocol):
     def on_ready(self, wake: Callable[[str, str], None]) -> None:
         """Calls `wake(namespace, task_type)` whenever that queue may have gained a due task."""
 
+    async def announce(self) -> None:
+        """Calls this process's `wake` functions for every queue that has a due task."""
+
+    async def missing(self, addresses: Sequence[TaskAddress]) -> list[TaskAddress]:
+        """Those that have no entry."""
+
     async def push(self, tasks: Sequence[QueuedTask]) -> int:
         """Adds those that have no entry, and counts them."""
 
     async def lease(
         self, namespace: str, holder: str, wanted: Mapping[str, int], total: int
     ) -> dict[str, list[TaskAddress]]:
-        """Takes due tasks without waiting: by priority, then oldest first, sharing among types."""
+        """Takes due tasks without waiting: by priority, then oldest first, sharing among types.
+
+        A queue waits while its next task's throttle is at a limit: so many entries of that name
+        have a holder, or were leased within the window. It is woken as soon as that ends.
+        """
 
     async def move(self, tasks: Sequence[QueuedTask], *, held_by: str) -> None:
         """Gives a new holder or due time to those that `held_by` still holds."""
@@ -84,6 +116,9 @@ class TaskQueues(Protocol):
 
     async def depths(self, namespace: str) -> list[Queue]:
         """Each task type that has entries or workers, by name."""
+
+    async def attendees(self, namespace: str) -> list[Attendee]:
+        """The holders that have not expired and serve some task type."""
 
     async def group_depths(self, run: RunKey, groups: Sequence[str]) -> list[Queue]:
         """Counts for each group, whatever its task types."""

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import settings
 
 from stretto_cli.embedded import embedded_backends, serve_engine
+from support.services import cassandra_server, redis_server  # noqa: F401
 from support.stage import Stage
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

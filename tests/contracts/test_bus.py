@@ -3,15 +3,15 @@ from stretto_model.statuses import WorkflowStatus
 from support.waiting import eventually
 
 
-async def test_every_listener_hears_each_notice_in_order(backends, run):
+async def test_every_listener_hears_each_notice_in_order(adapters, run):
     notices = [
         Answer("!1", "NOT_FOUND", "Café"),
         RunUpdate(run, 2, WorkflowStatus.PAUSED, 3, 4),
         Withdrawn(run, ["n1a0g0"]),
     ]
     first, second = [], []
-    backends.bus.listen(first.extend)
-    backends.bus.listen(second.extend)
-    await backends.bus.publish(notices[:1])
-    await backends.bus.publish(notices[1:])
+    adapters.bus.listen(first.extend)
+    adapters.bus.listen(second.extend)
+    await adapters.bus.publish(notices[:1])
+    await adapters.bus.publish(notices[1:])
     await eventually(lambda: first == second == notices)

@@ -3,14 +3,18 @@ import asyncio
 import pytest
 
 from stretto_model.clock import now_ms
-from stretto_model.messages import Pause, Resume, Signal
+from stretto_model.keys import RunKey
+from stretto_model.limits import MAX_PAYLOAD_BYTES
+from stretto_model.messages import Pause, Resume, Signal, Start
+from stretto_model.records import Run
+from stretto_model.statuses import WorkflowStatus
 
 HOUR = 3_600_000
 
 
 @pytest.fixture
-def queue(backends):
-    return backends.signals
+def queue(adapters):
+    return adapters.signals
 
 
 async def lease(queue, runs=10, signals=100):
@@ -108,3 +112,70 @@ async def test_restore_counts_only_what_was_missing(queue, run):
     assert await queue.restore(present) == 0
     assert await queue.restore([Signal(run, "lost", later), Signal(run, "timer")]) == 2
     assert await queue.restore([Signal(run, "lost", later), Signal(run, "timer")]) == 0
+
+
+async def test_missing_names_what_restore_would_send_and_sends_nothing(queue, run):
+    later = now_ms() + HOUR
+    command = Signal(run, "!1", command=Pause("1"))
+    await queue.send([Signal(run, "leased")])
+    leases = await lease(queue)
+    present = [Signal(run, "due"), Signal(run, "timer", later), command]
+    await queue.send(present)
+    absent = [Signal(run, "lost"), Signal(run, "timer", later - 1)]
+    assert await queue.missing([absent[0], Signal(run, "leased"), *present, absent[1]]) == absent
+    await queue.finish(leases)
+    assert subjects(await lease(queue)) == ["!1", "due"]
+
+
+async def test_an_earlier_timer_wakes_a_consumer_that_waits_for_a_later_one(queue, run, other_run):
+    await queue.send([Signal(run, "late", now_ms() + HOUR)])
+    waiting = asyncio.create_task(lease(queue))
+    await asyncio.sleep(0.05)
+    await queue.send([Signal(other_run, "soon", now_ms() + 50)])
+    assert subjects(await waiting) == ["soon"]
+
+
+async def test_every_waiting_consumer_gets_work(queue, namespace):
+    waiting = [asyncio.create_task(lease(queue, runs=1)) for _ in range(5)]
+    await asyncio.sleep(0.05)
+    await queue.send([Signal(RunKey(namespace, str(n)), str(n)) for n in range(5)])
+    taken = [subjects(leases) for leases in await asyncio.gather(*waiting)]
+    assert sorted(taken) == [[str(n)] for n in range(5)]
+
+
+async def test_released_commands_stay_ahead_of_later_ones(queue, run):
+    await queue.send([Signal(run, "!z", command=Pause("1"))])
+    leases = await lease(queue)
+    await queue.send([Signal(run, "!a", command=Resume("2"))])
+    await queue.release(leases, 0)
+    assert subjects(await lease(queue)) == ["!z", "!a"]
+
+
+async def test_names_that_look_alike_stay_apart(queue):
+    runs = [RunKey("a:b", "c"), RunKey("a", "b:c"), RunKey("a\0", "b"), RunKey("a", "\0b")]
+    names = ["", "1", "1.0", "{é} '\"\r\n*"]
+    await queue.send([Signal(run, name) for run in runs for name in names])
+    taken = {each.run: sorted(subjects([each])) for each in await lease(queue)}
+    assert taken == dict.fromkeys(runs, names)
+
+
+async def test_long_lists_arrive_whole(queue, run):
+    signals = [Signal(run, str(number)) for number in range(2_600)]
+    await queue.send(signals[:2_500])
+    assert await queue.missing(signals) == signals[2_500:]
+    assert await queue.restore(signals) == 100
+    taken = []
+    while len(taken) < len(signals):
+        leases = await lease(queue, signals=20_000)
+        taken += subjects(leases)
+        await queue.finish(leases)
+    assert sorted(taken, key=int) == [signal.subject for signal in signals]
+
+
+async def test_a_command_carries_the_largest_input(queue, run):
+    record = Run("flow", 1, "digest", WorkflowStatus.RUNNING, "", 0, started_at=now_ms())
+    start = Start("1", b"\xff\0", record, bytes(range(256)) * (MAX_PAYLOAD_BYTES // 256), False)
+    await queue.send([Signal(run, "!1", command=start)])
+    [taken] = await lease(queue)
+    assert [signal.command == start for signal in taken.signals] == [True]
+    await queue.finish([taken])

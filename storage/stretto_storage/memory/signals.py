@@ -29,13 +29,13 @@ class MemorySignalQueue:
         self._inboxes: dict[RunKey, _Inbox] = {}
         self._ready: OrderedDict[RunKey, _Inbox] = OrderedDict()
         self._has_ready = asyncio.Event()
-        self._timers = Timers[tuple[RunKey, str]](clock, lambda key: self._deliver(Signal(*key)))
+        self._timers = Timers[tuple[RunKey, str]](clock, lambda key, _: self._deliver(Signal(*key)))
 
     async def send(self, signals: Sequence[Signal]) -> None:
         now = self._clock()
         for signal in signals:
             key = (signal.run, signal.subject)
-            if signal.due <= now:
+            if signal.due <= now or signal.command:
                 self._timers.cancel(key)
                 self._deliver(signal)
                 continue
@@ -46,15 +46,19 @@ class MemorySignalQueue:
                 self._timers.set(key, signal.due)
 
     async def restore(self, signals: Sequence[Signal]) -> int:
-        missing = [signal for signal in signals if not self._has(signal)]
+        missing = await self.missing(signals)
         await self.send(missing)
         return len(missing)
+
+    async def missing(self, signals: Sequence[Signal]) -> list[Signal]:
+        return [signal for signal in signals if not self._has(signal)]
 
     async def disarm(self, timers: Sequence[tuple[RunKey, str]]) -> None:
         for key in timers:
             self._timers.cancel(key)
 
     async def lease(self, max_runs: int, max_signals: int) -> list[Lease]:
+        self._timers.fire(self._clock())
         while not self._ready:
             self._has_ready.clear()
             await self._has_ready.wait()
@@ -64,6 +68,10 @@ class MemorySignalQueue:
             taken: dict[str, Signal] = {}
             inbox.leased = taken
             for waiting in (inbox.commands, inbox.others):
+                if len(waiting) <= max_signals - len(taken):
+                    taken |= waiting
+                    waiting.clear()
+                    continue
                 for subject in list(islice(waiting, max_signals - len(taken))):
                     taken[subject] = waiting.pop(subject)
             max_signals -= len(taken)
@@ -88,7 +96,8 @@ class MemorySignalQueue:
 
     def _has(self, signal: Signal) -> bool:
         inbox = self._inboxes.get(signal.run)
-        if inbox and (signal.subject in inbox.others or signal.subject in (inbox.leased or ())):
+        places = (inbox.commands, inbox.others, inbox.leased or ()) if inbox else ()
+        if any(signal.subject in place for place in places):
             return True
         armed = self._timers.due((signal.run, signal.subject))
         return armed is not None and armed <= signal.due

@@ -1,186 +1,226 @@
 """Task queues within one process."""
 
-from collections import Counter, OrderedDict, defaultdict, deque
+from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeVar
 
-from msgspec import structs
+from msgspec import Struct
 
 from stretto_model.clock import Clock, now_ms
 from stretto_model.keys import RunKey, TaskAddress
-from stretto_model.messages import POLLED, QueuedTask
+from stretto_model.messages import QueuedTask, Throttle
 from stretto_model.remaining import Queue
+from stretto_storage.memory.holders import Holders
+from stretto_storage.memory.throttles import Name, Throttles
 from stretto_storage.memory.timers import Timers
-from stretto_storage.ports import Presence
+from stretto_storage.ports import Attendee, Presence
 
-K = TypeVar("K")
+# An entry's state is its place in a list of counts, which is in the order of `Queue`'s fields.
+_READY, _DELAYED, _RUNNING = range(3)
+_NOTHING = [0, 0, 0]
 
 
-class _Holder:
-    __slots__ = ("expires", "task_types", "tasks")
+class _Line(Struct, gc=False):
+    name: Name
+    counts: list[int]
+    # By priority, the ready tasks and when each became so.
+    levels: dict[int, OrderedDict[TaskAddress, int]]
 
-    def __init__(self, expires: int) -> None:
-        self.expires = expires
-        self.task_types: list[str] = []
-        self.tasks: set[TaskAddress] = set()
+
+class _Entry(Struct, gc=False):
+    line: _Line
+    priority: int
+    group: str
+    group_counts: list[int] | None
+    throttle: Throttle | None
+    holder: str
+    state: int = _READY
+    hand: set[TaskAddress] | None = None
 
 
 class MemoryTaskQueues:
-    """An entry with a holder is running, one with a due time is delayed, and the rest are ready."""
-
     def __init__(self, grace_ms: int, clock: Clock = now_ms) -> None:
         self.grace_ms = grace_ms
         self._clock = clock
-        self._entries: dict[TaskAddress, QueuedTask] = {}
-        # By namespace and task type, then by priority.
-        self._ready: dict[tuple[str, str], dict[int, OrderedDict[TaskAddress, None]]] = {}
+        self._entries: dict[TaskAddress, _Entry] = {}
+        self._lines: dict[Name, _Line] = {}
+        self._groups: dict[tuple[RunKey, str], list[int]] = {}
         self._delayed = Timers[TaskAddress](clock, self._become_due)
-        self._holders: dict[tuple[str, str], _Holder] = {}
-        self._depths: defaultdict[str, dict[str, Queue]] = defaultdict(dict)
-        self._groups: dict[tuple[RunKey, str], Queue] = {}
+        self._holders = Holders(grace_ms)
+        self._throttles = Throttles(clock, self._wake)
         self._listeners: list[Callable[[str, str], None]] = []
 
     def on_ready(self, wake: Callable[[str, str], None]) -> None:
         self._listeners.append(wake)
 
+    async def announce(self) -> None:
+        self._catch_up()
+        for name in [line.name for line in self._lines.values() if line.levels]:
+            self._wake(name)
+
+    async def missing(self, addresses: Sequence[TaskAddress]) -> list[TaskAddress]:
+        return [address for address in addresses if address not in self._entries]
+
     async def push(self, tasks: Sequence[QueuedTask]) -> int:
-        before = len(self._entries)
-        for task in tasks:
-            if task.address not in self._entries:
-                self._add(structs.replace(task))
+        now, before = self._catch_up(), len(self._entries)
+        gained = {self._add(task, now) for task in tasks if task.address not in self._entries}
+        for name in filter(None, gained):
+            self._wake(name)
         return len(self._entries) - before
 
     async def lease(
         self, namespace: str, holder: str, wanted: Mapping[str, int], total: int
     ) -> dict[str, list[TaskAddress]]:
+        now = self._catch_up()
         taken: dict[str, list[TaskAddress]] = {}
-        turns = deque(name for name, count in wanted.items() if count > 0)
+        hand = None
+        turns = deque(wanted)
         while turns and total > 0:
             name = turns.popleft()
-            if levels := self._ready.get((namespace, name)):
-                task = self._take(next(iter(levels[max(levels)])))
-                task.holder = holder
-                self._add(task)
-                taken.setdefault(name, []).append(task.address)
-                total -= 1
-                if len(taken[name]) < wanted[name]:
-                    turns.append(name)
+            line = self._lines.get((namespace, name))
+            if line is None or not line.levels or wanted[name] <= 0:
+                continue
+            address = next(iter(line.levels[max(line.levels)]))
+            entry = self._entries[address]
+            if throttle := entry.throttle:
+                if not self._throttles.admit(line.name, throttle, now):
+                    continue
+                self._throttles.occupy(namespace, throttle)
+            _leave_line(address, entry)
+            _change_state(entry, _RUNNING)
+            hand = hand or self._holders.hand(namespace, holder, now)
+            hand.add(address)
+            entry.holder, entry.hand = holder, hand
+            share = taken.setdefault(name, [])
+            share.append(address)
+            total -= 1
+            if len(share) < wanted[name]:
+                turns.append(name)
         return taken
 
     async def move(self, tasks: Sequence[QueuedTask], *, held_by: str) -> None:
+        now = self._catch_up()
         for task in tasks:
             entry = self._entries.get(task.address)
             if entry and entry.holder == held_by:
-                self._take(task.address)
-                self._add(structs.replace(task))
+                self._drop(task.address, self._entries.pop(task.address))
+                if name := self._add(task, now):
+                    self._wake(name)
 
     async def remove(self, addresses: Sequence[TaskAddress]) -> None:
         for address in addresses:
-            if address in self._entries:
-                self._take(address)
+            if entry := self._entries.pop(address, None):
+                self._drop(address, entry)
 
     async def attend(self, presences: Sequence[Presence]) -> None:
-        for presence in presences:
-            holder = self._holder(presence.namespace, presence.holder)
-            holder.expires = self._clock() + self.grace_ms
-            holder.task_types = presence.task_types
+        self._holders.attend(presences, self._clock())
 
     async def held(self, holders: Sequence[tuple[str, str]]) -> list[list[TaskAddress]]:
-        return [list(self._holders[key].tasks) if key in self._holders else [] for key in holders]
+        return [self._holders.held(key) for key in holders]
 
     async def expired(self) -> list[tuple[str, str]]:
-        now = self._clock()
-        gone = [key for key, holder in self._holders.items() if holder.expires <= now]
-        for key in gone:
-            if not self._holders[key].tasks:
-                del self._holders[key]
-        return [key for key in gone if key in self._holders and key[1] != POLLED]
+        return self._holders.expired(self._clock())
 
     async def depths(self, namespace: str) -> list[Queue]:
-        now = self._clock()
-        workers = Counter(
-            task_type
-            for (owner, _), holder in self._holders.items()
-            if owner == namespace and holder.expires > now
-            for task_type in holder.task_types
-        )
-        depths = self._depths.get(namespace, {})
-        return [
-            structs.replace(depths.get(name) or Queue(name), workers=workers[name])
-            for name in sorted({*depths, *workers})
-        ]
+        attendees = self._holders.attendees(namespace, self._catch_up())
+        workers = Counter(name for each in attendees for name in each.task_types)
+        queues = {name: Queue(name, workers=count) for name, count in workers.items()}
+        for (owner, name), line in self._lines.items():
+            if owner == namespace:
+                ready, delayed, running = line.counts
+                since = min((next(iter(each.values())) for each in line.levels.values()), default=0)
+                queues[name] = Queue(name, ready, delayed, running, workers[name], since)
+        return [queues[name] for name in sorted(queues)]
+
+    async def attendees(self, namespace: str) -> list[Attendee]:
+        return self._holders.attendees(namespace, self._clock())
 
     async def group_depths(self, run: RunKey, groups: Sequence[str]) -> list[Queue]:
-        return [structs.replace(self._groups.get((run, group)) or Queue("")) for group in groups]
+        self._catch_up()
+        return [Queue("", *self._groups.get((run, group), _NOTHING)) for group in groups]
 
-    def _holder(self, namespace: str, name: str) -> _Holder:
-        holder = self._holders.get((namespace, name))
-        if holder is None:
-            self._holders[namespace, name] = holder = _Holder(self._clock() + self.grace_ms)
-        return holder
+    def _catch_up(self) -> int:
+        now = self._clock()
+        self._delayed.fire(now)
+        return now
 
-    def _add(self, task: QueuedTask) -> None:
+    def _wake(self, name: Name) -> None:
+        for wake in self._listeners:
+            wake(*name)
+
+    def _add(self, task: QueuedTask, now: int) -> Name | None:
+        """Names the queue if the task is ready."""
         address = task.address
-        namespace = address.run.namespace
-        self._entries[address] = task
+        name = (address.run.namespace, task.task_type)
+        if (line := self._lines.get(name)) is None:
+            self._lines[name] = line = _Line(name, [0, 0, 0], {})
+        counts = None
+        if task.group:
+            counts = self._groups.setdefault((address.run, task.group), [0, 0, 0])
+        entry = _Entry(line, task.priority, task.group, counts, task.throttle, task.holder)
+        self._entries[address] = entry
         if task.holder:
-            self._holder(namespace, task.holder).tasks.add(address)
-        elif task.due and task.due > self._clock():
+            entry.state = _RUNNING
+            entry.hand = self._holders.hand(name[0], task.holder, now)
+            entry.hand.add(address)
+            if task.throttle:
+                self._throttles.occupy(name[0], task.throttle)
+        elif task.due > now:
+            entry.state = _DELAYED
             self._delayed.set(address, task.due)
         else:
-            task.due = 0
-            queue = (namespace, task.task_type)
-            if (levels := self._ready.get(queue)) is None:
-                self._ready[queue] = levels = {}
-            if (level := levels.get(task.priority)) is None:
-                levels[task.priority] = level = OrderedDict()
-            level[address] = None
-            for wake in self._listeners:
-                wake(*queue)
-        self._count(task, 1)
+            _join_line(address, entry, now)
+        line.counts[entry.state] += 1
+        if counts:
+            counts[entry.state] += 1
+        return name if entry.state == _READY else None
 
-    def _take(self, address: TaskAddress) -> QueuedTask:
-        task = self._entries.pop(address)
-        namespace = address.run.namespace
-        if task.holder:
-            self._holders[namespace, task.holder].tasks.remove(address)
-        elif task.due:
+    def _drop(self, address: TaskAddress, entry: _Entry) -> None:
+        line = entry.line
+        if entry.hand:
+            entry.hand.remove(address)
+            if entry.throttle:
+                self._throttles.vacate(line.name[0], entry.throttle)
+        elif entry.state == _DELAYED:
             self._delayed.cancel(address)
         else:
-            levels = self._ready[namespace, task.task_type]
-            del levels[task.priority][address]
-            if not levels[task.priority]:
-                del levels[task.priority]
-                if not levels:
-                    del self._ready[namespace, task.task_type]
-        self._count(task, -1)
-        return task
+            _leave_line(address, entry)
+            # It may have been what the others waited behind.
+            if entry.throttle and line.levels:
+                self._wake(line.name)
+        line.counts[entry.state] -= 1
+        if line.counts == _NOTHING:
+            del self._lines[line.name]
+        if counts := entry.group_counts:
+            counts[entry.state] -= 1
+            if counts == _NOTHING:
+                del self._groups[address.run, entry.group]
 
-    def _become_due(self, address: TaskAddress) -> None:
-        task = self._take(address)
-        task.due = 0
-        self._add(task)
-
-    def _count(self, task: QueuedTask, change: int) -> None:
-        run = task.address.run
-        depths = self._depths[run.namespace]
-        if not _adjust(depths, task.task_type, task.task_type, task, change) and not depths:
-            del self._depths[run.namespace]
-        if task.group:
-            _adjust(self._groups, (run, task.group), "", task, change)
+    def _become_due(self, address: TaskAddress, due: int) -> None:
+        entry = self._entries[address]
+        _change_state(entry, _READY)
+        _join_line(address, entry, due)
+        self._wake(entry.line.name)
 
 
-def _adjust(counts: dict[K, Queue], key: K, name: str, task: QueuedTask, change: int) -> bool:
-    """False once the count is empty, and forgotten."""
-    if (queue := counts.get(key)) is None:
-        counts[key] = queue = Queue(name)
-    if task.holder:
-        queue.running += change
-    elif task.due:
-        queue.delayed += change
-    else:
-        queue.ready += change
-    if queue.running or queue.delayed or queue.ready:
-        return True
-    del counts[key]
-    return False
+def _join_line(address: TaskAddress, entry: _Entry, since: int) -> None:
+    levels = entry.line.levels
+    if (level := levels.get(entry.priority)) is None:
+        levels[entry.priority] = level = OrderedDict()
+    level[address] = since
+
+
+def _leave_line(address: TaskAddress, entry: _Entry) -> None:
+    level = entry.line.levels[entry.priority]
+    del level[address]
+    if not level:
+        del entry.line.levels[entry.priority]
+
+
+def _change_state(entry: _Entry, state: int) -> None:
+    counts = entry.line.counts
+    counts[entry.state] -= 1
+    counts[state] += 1
+    if group := entry.group_counts:
+        group[entry.state] -= 1
+        group[state] += 1
+    entry.state = state

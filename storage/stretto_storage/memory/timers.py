@@ -16,7 +16,8 @@ _FIRED_PER_TURN = 1_000
 
 
 class Timers(Generic[K]):
-    def __init__(self, clock: Clock, fire: Callable[[K], None]) -> None:
+    def __init__(self, clock: Clock, fire: Callable[[K, int], None]) -> None:
+        """`fire` is given a timer's key and when it was due."""
         self._clock = clock
         self._fire = fire
         self._due: dict[K, int] = {}
@@ -42,6 +43,16 @@ class Timers(Generic[K]):
     def cancel(self, key: K) -> None:
         self._due.pop(key, None)
 
+    def fire(self, now: int) -> None:
+        """Fires those that are due, without waiting for the event loop to do so."""
+        fired = 0
+        while self._heap and self._heap[0][0] <= now and fired < _FIRED_PER_TURN:
+            fired += 1
+            due, _, key = heapq.heappop(self._heap)
+            if self._due.get(key) == due:
+                del self._due[key]
+                self._fire(key, due)
+
     def _sleep_until(self, due: int) -> None:
         if self._handle:
             self._handle.cancel()
@@ -52,14 +63,7 @@ class Timers(Generic[K]):
 
     def _wake(self) -> None:
         self._handle = None
-        now = self._clock()
-        for _ in range(_FIRED_PER_TURN):
-            if not self._heap or self._heap[0][0] > now:
-                break
-            due, _, key = heapq.heappop(self._heap)
-            if self._due.get(key) == due:
-                del self._due[key]
-                self._fire(key)
+        self.fire(self._clock())
         if self._due:
             self._sleep_until(self._heap[0][0])
         else:

@@ -1,0 +1,50 @@
+"""What a child gives up before it reads its first script."""
+
+import fcntl
+import os
+import resource
+import signal
+import sys
+import time
+from pathlib import Path
+
+MIB = 1024 * 1024
+FATAL_SIGNALS = (signal.SIGALRM, signal.SIGIO)
+
+
+def confine(memory_mib: int) -> None:
+    # Left to their default, these end the process even deep in an engine's C code.
+    for number in FATAL_SIGNALS:
+        signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, FATAL_SIGNALS)
+
+    # A script gives the same dates on every server.
+    os.environ["TZ"] = "UTC0"
+    time.tzset()
+    os.environ.clear()
+
+    if sys.platform == "linux":
+        _die_with_parent()
+        pages = int(Path("/proc/self/statm").read_text().split()[0])
+        _limit(resource.RLIMIT_AS, pages * resource.getpagesize() + memory_mib * MIB)
+    # With no descriptors to be had, no file or socket can be opened.
+    for kind in (resource.RLIMIT_NOFILE, resource.RLIMIT_NPROC, resource.RLIMIT_CORE):
+        _limit(kind, 0)
+
+
+def end_process_in(seconds: float) -> None:
+    """Zero calls it off."""
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+
+
+def _die_with_parent() -> None:
+    # The parent never writes to this pipe, so it raises SIGIO only when the parent is gone.
+    fcntl.fcntl(sys.stdin, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(sys.stdin, fcntl.F_SETFL, os.O_ASYNC)
+
+
+def _limit(kind: int, amount: int) -> None:
+    _, ceiling = resource.getrlimit(kind)
+    if ceiling != resource.RLIM_INFINITY:
+        amount = min(amount, ceiling)
+    resource.setrlimit(kind, (amount, amount))

@@ -1,0 +1,33 @@
+"""What goes into the sandbox, and what comes out."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Language = Literal["javascript", "jq"]
+
+
+class Script(Struct):
+    language: Language
+    source: str
+    # JSON: `$` in JavaScript, `.` in jq.
+    data: bytes
+    # JavaScript only: objects in `data` of which only some keys were supplied. Each is named by
+    # its path ([] is `$`) and comes with the keys known to be absent.
+    partial: list[tuple[list[str], list[str]]] = []
+
+
+class ScriptResult(Struct):
+    # JSON. JavaScript: the last statement's value. jq: the list of all results.
+    value: bytes = b"null"
+    error: str = ""
+    timed_out: bool = False
+    # The path of what the script wanted from a partial object. Supply it and run the script again.
+    missing: list[str] | None = None
+    # The script wanted every key of the object at `missing`.
+    missing_all: bool = False
+    elapsed_ms: int = 0
+
+
+class ScriptFailed(Exception):
+    """Carries the cause, within a child process."""

@@ -1,3 +1,4 @@
+from contextlib import AsyncExitStack
 from types import SimpleNamespace
 
 import pytest
@@ -5,6 +6,8 @@ import pytest
 from stretto_model.clock import now_ms
 from stretto_model.keys import RunKey, new_id
 from stretto_storage.memory import MemoryBus, MemorySignalQueue, MemoryTaskQueues
+from stretto_storage.redis import RedisSettings, open_redis
+from support.services import unique
 
 GRACE_MS = 500
 
@@ -19,9 +22,34 @@ def other_run(namespace):
     return RunKey(namespace, new_id(now_ms()))
 
 
-@pytest.fixture(params=["memory"])
-async def adapters(request):
-    """The signal queue, the task queues and the bus of one backend."""
-    yield SimpleNamespace(
+@pytest.fixture
+def prefix():
+    return unique("test")
+
+
+@pytest.fixture
+async def connect(prefix):
+    """Opens the Redis adapters as one more process would, under this test's prefix."""
+    async with AsyncExitStack() as stack:
+
+        async def connect(server, clock=now_ms, grace_ms=GRACE_MS, **settings):
+            address = {"address": str(server.address)} if server else {}
+            settings = RedisSettings(**{"prefix": prefix, **address, **settings})
+            return await stack.enter_async_context(open_redis(settings, grace_ms, clock))
+
+        yield connect
+
+
+@pytest.fixture(params=["memory", "redis"])
+def queue_server(request):
+    return request.getfixturevalue("redis_server") if request.param == "redis" else None
+
+
+@pytest.fixture
+async def adapters(queue_server, connect):
+    """The signal queue, the task queues and the bus of each backend."""
+    if queue_server:
+        return await connect(queue_server)
+    return SimpleNamespace(
         signals=MemorySignalQueue(), tasks=MemoryTaskQueues(GRACE_MS), bus=MemoryBus()
     )

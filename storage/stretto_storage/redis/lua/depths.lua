@@ -1,0 +1,44 @@
+-- Counts, as the fields of a `Queue`.
+
+-- The first task of each priority is its oldest.
+local function ready_since(queue)
+  local oldest, from = nil, '-inf'
+  while true do
+    local first = call('ZRANGEBYSCORE', READY .. queue, from, 'inf', 'WITHSCORES', 'LIMIT', 0, 1)
+    if not first[1] then
+      return oldest or 0
+    end
+    local entry = find(first[1])
+    oldest, from = math.min(oldest or entry.since, entry.since), (1 - entry.priority) * LEVEL
+  end
+end
+
+local PLACES = { [IS_READY] = 1, [IS_DELAYED] = 2, [IS_HELD] = 3 }
+
+-- Replies with {task type, ready, delayed, running, ready since} for each queue, and the attendees.
+function operations.depths(namespace)
+  catch_up()
+  write_counts()
+  local queues, by_name = {}, {}
+  local fields = call('HGETALL', DEPTHS .. pack(namespace))
+  for i = 1, #fields, 2 do
+    local letter, name = fields[i]:sub(1, 1), fields[i]:sub(2)
+    if not by_name[name] then
+      by_name[name] = { name, 0, 0, 0, ready_since(pack({ namespace, name })) }
+      queues[#queues + 1] = by_name[name]
+    end
+    by_name[name][1 + PLACES[letter]] = tonumber(fields[i + 1])
+  end
+  return { pack(queues), operations.attendees(namespace) }
+end
+
+function operations.group_depths(groups, run)
+  catch_up()
+  write_counts()
+  local counts = {}
+  for i, group in ipairs(groups) do
+    local found = call('HMGET', GROUPS .. pack(run), IS_READY .. group, IS_DELAYED .. group, IS_HELD .. group)
+    counts[i] = { tonumber(found[1]) or 0, tonumber(found[2]) or 0, tonumber(found[3]) or 0 }
+  end
+  return counts
+end

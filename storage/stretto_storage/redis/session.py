@@ -1,0 +1,111 @@
+"""The two connections to one server, from their opening to their first failure."""
+
+import asyncio
+import re
+import secrets
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import Struct
+from redis.exceptions import NoScriptError
+
+from stretto_model.errors import StoreRefused, Unavailable
+from stretto_storage.codec import encode
+from stretto_storage.redis.dialing import Server
+from stretto_storage.redis.pipe import Argument, Pipe
+from stretto_storage.redis.scripts import Script
+from stretto_storage.redis.settings import RedisSettings
+
+# Of the keys and their values. Raise it with any change that running servers would misread.
+FORMAT = 1
+
+_MARK = Script(["epoch"], "mark")
+_INFO_FIELD = re.compile(
+    rb"^(redis_version|run_id|role|cluster_enabled|maxmemory|maxmemory_policy):(\S*)", re.MULTILINE
+)
+
+
+class Checkup(Struct, frozen=True):
+    # Changes when Redis is emptied, restarted or replaced.
+    identity: tuple[str, bytes]
+    # Why keys may be evicted, if they may.
+    eviction: str
+
+
+def channel_prefix(settings: RedisSettings) -> bytes:
+    """Unlike keys, channels are common to all databases."""
+    return f"{settings.prefix}:{settings.database}:".encode()
+
+
+class Session:
+    """A subscriber may be sent only so much, so long replies need a connection of their own."""
+
+    def __init__(self, server: Server, calls: Pipe, subscription: Pipe) -> None:
+        self.server = server
+        self.pipes = (calls, subscription)
+        self._calls, self._subscription = self.pipes
+        self._prefixes = (f"{server.settings.prefix}:".encode(), channel_prefix(server.settings))
+        self._subscribing: asyncio.Future[Any] | None = None
+
+    def subscribe(self, channel: bytes) -> None:
+        """Later calls wait for it, so nothing that they cause is missed."""
+        try:
+            self._subscribing = self._subscription.call("SUBSCRIBE", channel)
+        except Unavailable as error:
+            self._subscription.fail(error)
+        else:
+            self._subscribing.add_done_callback(self._subscribed)
+
+    async def call(self, *command: Argument) -> Any:
+        if self._subscribing:
+            await asyncio.shield(self._subscribing)
+        return await self._calls.call(*command)
+
+    async def run(self, script: Script, arguments: Any, bodies: Sequence[bytes] = ()) -> Any:
+        rest = (b"0", *self._prefixes, encode(arguments), *bodies)
+        try:
+            return await self.call(b"EVALSHA", script.digest, *rest)
+        except Unavailable as error:
+            if not isinstance(error.__cause__, NoScriptError):
+                raise
+        return await self.call(b"EVAL", script.source, *rest)
+
+    async def check(self) -> Checkup:
+        """Managed services block CONFIG, so the settings come from INFO."""
+        server = self.server
+        text = await self.call("INFO")
+        info = {name.decode(): value.decode() for name, value in _INFO_FIELD.findall(text)}
+        if int(info.get("redis_version", "0").partition(".")[0]) < 7:
+            raise StoreRefused(f"{server} is too old. Use Redis 7.0 or newer.")
+        if info.get("cluster_enabled") == "1":
+            raise StoreRefused(
+                f"{server} is in cluster mode, where a script cannot reach every key. "
+                "Use one primary, with Sentinel for failover."
+            )
+        if "role" not in info:
+            raise StoreRefused(f"{server} is a Sentinel. List it under sentinels.")
+        if info["role"] != "master":
+            raise Unavailable(f"{server} is a replica, and the queues need the primary.")
+        epoch, version = await self.run(_MARK, (0, secrets.token_hex(8), FORMAT))
+        if int(version) > FORMAT:
+            raise StoreRefused(
+                f"{server} holds queues of format {int(version)} under the prefix "
+                f"{server.settings.prefix!r}, and this version reads format {FORMAT}. "
+                "Upgrade Stretto, or use another prefix."
+            )
+        await self._subscription.call("PING")
+        eviction = ""
+        if (policy := info.get("maxmemory_policy")) != "noeviction" and info.get(
+            "maxmemory"
+        ) != "0":
+            eviction = (
+                f"{server} may evict queue entries: its maxmemory-policy is {policy}. "
+                "Set that to noeviction."
+            )
+        return Checkup((info.get("run_id", ""), epoch), eviction)
+
+    def _subscribed(self, reply: asyncio.Future[Any]) -> None:
+        if isinstance(error := reply.exception(), Exception):
+            self._subscription.fail(error)
+        if reply is self._subscribing:
+            self._subscribing = None

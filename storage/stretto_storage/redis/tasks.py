@@ -1,0 +1,123 @@
+"""Task queues in Redis. lua/entries.lua describes their keys."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from msgspec import msgpack
+
+from stretto_model.clock import Clock
+from stretto_model.keys import RunKey, TaskAddress
+from stretto_model.messages import POLLED, QueuedTask
+from stretto_model.remaining import Queue
+from stretto_storage.ports import Attendee, Presence
+from stretto_storage.redis.link import Link
+from stretto_storage.redis.scripts import BATCH, TASK_FILES, Script, slices
+from stretto_storage.redis.wakes import Wakes
+
+_PUSH = Script(TASK_FILES, "push", adds_work=True)
+_LEASE, _MOVE, _REMOVE, _MISSING = (
+    Script(TASK_FILES, name) for name in ("lease", "move", "remove", "missing")
+)
+_ATTEND, _ATTENDEES, _HELD, _EXPIRED = (
+    Script(["wakes", "holders"], name) for name in ("attend", "attendees", "held", "expired")
+)
+_DEPTHS, _GROUP_DEPTHS = (Script([*TASK_FILES, "depths"], n) for n in ("depths", "group_depths"))
+
+_decode_shares = msgpack.Decoder(list[list[TaskAddress]]).decode
+_decode_holders = msgpack.Decoder(list[tuple[str, str]]).decode
+_decode_attendees = msgpack.Decoder(list[tuple[str, list[str], int]]).decode
+_decode_depths = msgpack.Decoder(list[tuple[str, int, int, int, int]]).decode
+
+
+class RedisTaskQueues:
+    def __init__(self, link: Link, wakes: Wakes, grace_ms: int, clock: Clock) -> None:
+        self.grace_ms = grace_ms
+        self._link = link
+        self._wakes = wakes
+        self._clock = clock
+
+    def on_ready(self, wake: Callable[[str, str], None]) -> None:
+        self._wakes.listen(wake)
+
+    async def announce(self) -> None:
+        await self._wakes.announce()
+
+    async def missing(self, addresses: Sequence[TaskAddress]) -> list[TaskAddress]:
+        return [part[i] for part in slices(addresses) for i in await self._run(_MISSING, part)]
+
+    async def push(self, tasks: Sequence[QueuedTask]) -> int:
+        return sum([await self._run(_PUSH, part, self.grace_ms) for part in slices(tasks)])
+
+    async def lease(
+        self, namespace: str, holder: str, wanted: Mapping[str, int], total: int
+    ) -> dict[str, list[TaskAddress]]:
+        taken: dict[str, list[TaskAddress]] = {}
+        room = [(name, count) for name, count in wanted.items() if count > 0]
+        while room and total > 0:
+            asked = min(total, BATCH)
+            reply = await self._run(_LEASE, namespace, holder, room, asked, self.grace_ms)
+            shares = list(zip(room, _decode_shares(reply), strict=True))
+            for (name, _), share in shares:
+                if share:
+                    taken.setdefault(name, []).extend(share)
+            if sum(len(share) for _, share in shares) < asked:
+                break
+            total -= asked
+            # Those that were a turn behind go first in the next call.
+            shares.sort(key=lambda each: len(each[1]))
+            room = [(name, count - len(got)) for (name, count), got in shares if count > len(got)]
+        return taken
+
+    async def move(self, tasks: Sequence[QueuedTask], *, held_by: str) -> None:
+        for part in slices(tasks):
+            await self._run(_MOVE, part, held_by, self.grace_ms)
+
+    async def remove(self, addresses: Sequence[TaskAddress]) -> None:
+        for part in slices(addresses):
+            await self._run(_REMOVE, part)
+
+    async def attend(self, presences: Sequence[Presence]) -> None:
+        for part in slices(presences):
+            rows = [(each.namespace, each.holder, each.task_types, each.worker_id) for each in part]
+            await self._run(_ATTEND, rows, self.grace_ms)
+
+    async def held(self, holders: Sequence[tuple[str, str]]) -> list[list[TaskAddress]]:
+        # A scan may repeat itself.
+        found: list[dict[TaskAddress, None]] = [{} for _ in holders]
+        done, cursor = 0, "0"
+        while done < len(holders):
+            next_cursor, reply = await self._run(_HELD, holders[done : done + BATCH], cursor)
+            pages, cursor = _decode_shares(reply), next_cursor.decode()
+            for position, page in enumerate(pages, done):
+                found[position] |= dict.fromkeys(page)
+            done += len(pages) - (cursor != "0")
+        return [list(each) for each in found]
+
+    async def expired(self) -> list[tuple[str, str]]:
+        found: list[tuple[str, str]] = []
+        while True:
+            found += (page := _decode_holders(await self._run(_EXPIRED, len(found), BATCH)))
+            if len(page) < BATCH:
+                return [holder for holder in dict.fromkeys(found) if holder[1] != POLLED]
+
+    async def depths(self, namespace: str) -> list[Queue]:
+        counts, attendees = await self._run(_DEPTHS, namespace)
+        workers = Counter(name for _, names, _ in _decode_attendees(attendees) for name in names)
+        queues = {name: Queue(name, workers=count) for name, count in workers.items()}
+        for name, ready, delayed, running, since in _decode_depths(counts):
+            queues[name] = Queue(name, ready, delayed, running, workers[name], since)
+        return [queues[name] for name in sorted(queues)]
+
+    async def attendees(self, namespace: str) -> list[Attendee]:
+        return [Attendee(*row) for row in _decode_attendees(await self._run(_ATTENDEES, namespace))]
+
+    async def group_depths(self, run: RunKey, groups: Sequence[str]) -> list[Queue]:
+        return [
+            Queue("", *counts)
+            for part in slices(groups)
+            for counts in await self._run(_GROUP_DEPTHS, part, run)
+        ]
+
+    async def _run(self, script: Script, *arguments: Any) -> Any:
+        return await self._link.run(script, (self._clock(), *arguments))

@@ -1,0 +1,1 @@
+"""Tasks that the server carries out itself."""

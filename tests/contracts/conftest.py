@@ -1,13 +1,15 @@
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, ExitStack
 from types import SimpleNamespace
 
 import pytest
+import redis
 
+from local_services import Redis, free_port
 from stretto_model.clock import now_ms
 from stretto_model.keys import RunKey, new_id
 from stretto_storage.memory import MemoryBus, MemorySignalQueue, MemoryTaskQueues
 from stretto_storage.redis import RedisSettings, open_redis
-from support.services import unique
+from support.services import require, unique
 
 GRACE_MS = 500
 
@@ -25,6 +27,33 @@ def other_run(namespace):
 @pytest.fixture
 def prefix():
     return unique("test")
+
+
+@pytest.fixture
+def start_redis(tmp_path):
+    """Starts a server for this test alone, which it may empty, freeze or kill."""
+    require("redis")
+    with ExitStack() as stack:
+
+        def start(*config, **options):
+            port = free_port()
+            server = Redis(tmp_path / f"redis-{port}", port, config=config, **options)
+            stack.callback(server.kill)
+            server.start()
+            return server
+
+        yield start
+
+
+@pytest.fixture
+def command():
+    """Sends a server one command, as its operator would."""
+
+    def send(server, *words):
+        with redis.Redis(*server.address, protocol=2) as client:
+            return client.execute_command(*words)
+
+    return send
 
 
 @pytest.fixture

@@ -34,11 +34,10 @@ class MemorySignalQueue:
     async def send(self, signals: Sequence[Signal]) -> None:
         now = self._clock()
         for signal in signals:
-            key = (signal.run, signal.subject)
             if signal.due <= now or signal.command:
-                self._timers.cancel(key)
                 self._deliver(signal)
                 continue
+            key = (signal.run, signal.subject)
             inbox = self._inboxes.get(signal.run)
             armed = self._timers.due(key)
             waiting = inbox is not None and signal.subject in inbox.others
@@ -51,9 +50,11 @@ class MemorySignalQueue:
         return len(missing)
 
     async def missing(self, signals: Sequence[Signal]) -> list[Signal]:
+        self._timers.fire(self._clock())
         return [signal for signal in signals if not self._has(signal)]
 
     async def disarm(self, timers: Sequence[tuple[RunKey, str]]) -> None:
+        self._timers.fire(self._clock())
         for key in timers:
             self._timers.cancel(key)
 
@@ -103,6 +104,7 @@ class MemorySignalQueue:
         return armed is not None and armed <= signal.due
 
     def _deliver(self, signal: Signal) -> None:
+        self._timers.cancel((signal.run, signal.subject))
         inbox = self._inboxes.get(signal.run)
         if inbox is None:
             self._ready[signal.run] = self._inboxes[signal.run] = inbox = _Inbox()

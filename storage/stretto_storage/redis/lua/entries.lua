@@ -9,8 +9,8 @@ local DEPTHS = KEY .. 'tasks:depths:' -- followed by a namespace: counts by task
 local GROUPS = KEY .. 'tasks:groups:' -- followed by a run: counts by group
 local IS_READY, IS_DELAYED, IS_HELD = 'r', 'd', 'h'
 
--- A rank is the order of arrival, less this for each step of priority.
-local LEVEL = 2 ^ 45
+-- A rank is the order of arrival, less this for each step of priority. It is exact up to priority 127.
+local LEVEL = 2 ^ 46
 
 local function save(entry)
   local values = pack(

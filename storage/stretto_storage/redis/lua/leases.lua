@@ -47,6 +47,7 @@ end
 -- Replies with {leases, whether more runs are ready, the next alarm, the time until a lease may
 -- lapse or -1} as msgpack, and then the commands that those leases name.
 function operations.lease(ticket, lease_ms, max_runs, max_signals, max_bytes)
+  local was_ready = call('EXISTS', READY) == 1
   put_back_lapsed()
   for _, run in ipairs(call('ZRANGEBYSCORE', SLEEPING, '-inf', now, 'LIMIT', 0, BUDGET)) do
     call('ZREM', SLEEPING, run)
@@ -81,10 +82,11 @@ function operations.lease(ticket, lease_ms, max_runs, max_signals, max_bytes)
       call('ZREM', READY, run)
       call('ZADD', LEASES, redis_ms() + lease_ms, run)
       call('HSET', TICKETS, run, ticket)
-      set_state('token', math.max(state('token') + 1, redis_us()))
+      local token = math.max(state('token') + 1, redis_us())
+      set_state('token', token)
       local previous = tonumber(call('GETDEL', PREVIOUS .. run)) or 0
       local interrupted = call('SISMEMBER', INTERRUPTED, run) == 1
-      leases[#leases + 1] = { unpacked(run), state('token'), previous, interrupted, commands, others }
+      leases[#leases + 1] = { unpacked(run), token, previous, interrupted, commands, others }
       max_signals = max_signals - #subjects
     elseif not is_full then
       -- Its timer was due only by a faster clock than this caller's.
@@ -95,12 +97,16 @@ function operations.lease(ticket, lease_ms, max_runs, max_signals, max_bytes)
     end
   end
 
+  local is_ready = call('EXISTS', READY) == 1
+  if is_ready and not was_ready then
+    ring('signals')
+  end
   -- A new lease needs no announcement: whatever made its run ready has woken every consumer,
   -- and each learns here when to look again.
   local lapse = lowest_score(LEASES)
   reply[1] = pack({
     leases,
-    call('EXISTS', READY) == 1,
+    is_ready,
     next_alarm('signals', SLEEPING),
     lapse and math.max(lapse - redis_ms(), 0) or -1,
   })

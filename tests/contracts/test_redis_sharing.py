@@ -1,0 +1,118 @@
+"""What processes that share a Redis hear of each other, and what they leave in it."""
+
+import asyncio
+
+from stretto_model.clock import now_ms
+from stretto_model.keys import RunKey, TaskAddress
+from stretto_model.messages import Answer, Pause, QueuedTask, Signal, Throttle
+from stretto_storage.ports import Presence
+from support.waiting import eventually
+
+HOUR = 3_600_000
+
+
+def entry(run, key, task_type="a", due=0, **fields):
+    return QueuedTask(TaskAddress(run, key), task_type, 0, due, **fields)
+
+
+async def listening(redis):
+    """The task types and the notices that this process hears of."""
+    task_types, notices = [], []
+    redis.tasks.on_ready(lambda namespace, task_type: task_types.append(task_type))
+    redis.bus.listen(notices.extend)
+    await redis.tasks.announce()
+    return task_types, notices
+
+
+async def test_every_process_hears_each_notice_in_order(connect, redis_server):
+    sender, *others = [await connect(redis_server) for _ in range(3)]
+    heard = [(await listening(each))[1] for each in others]
+    notices = [Answer(str(n)) for n in range(1_200)]
+    await sender.bus.publish(notices[:1_100])
+    await asyncio.gather(*(sender.bus.publish([notice]) for notice in notices[1_100:]))
+    await eventually(lambda: heard == [notices, notices])
+
+
+async def test_another_process_hears_of_new_due_and_unthrottled_tasks(connect, redis_server, run):
+    actor = (await connect(redis_server)).tasks
+    await actor.push([entry(run, "0", "armed before", now_ms() + 300)])
+    heard, _ = await listening(await connect(redis_server))
+    await eventually(lambda: "armed before" in heard)
+    await actor.push([entry(run, "1", "new"), entry(run, "2", "due", now_ms() + 50)])
+    await eventually(lambda: {"new", "due"} <= set(heard))
+
+    for throttle in (Throttle("slot", concurrency=1), Throttle("rate", 0, 1, 400)):
+        name = throttle.name
+        entries = [entry(run, f"{name}{n}", name, throttle=throttle) for n in range(2)]
+        await actor.push(entries)
+        await eventually(lambda name=name: name in heard)
+        heard.clear()
+        assert await actor.lease(run.namespace, "h", {name: 2}, 2) == {name: [entries[0].address]}
+        await actor.remove([entries[0].address])
+        await eventually(lambda name=name: name in heard)
+
+
+async def test_a_task_waits_for_the_clock_of_the_process_that_leases_it(connect, redis_server, run):
+    slow = (await connect(redis_server)).tasks
+    fast = (await connect(redis_server, lambda: now_ms() + 2 * HOUR)).tasks
+    await fast.push([entry(run, "1", due=now_ms() + HOUR)])
+    assert await slow.lease(run.namespace, "h", {"a": 1}, 1) == {}
+    assert await fast.lease(run.namespace, "h", {"a": 1}, 1) == {"a": [TaskAddress(run, "1")]}
+
+
+async def test_prefixes_and_databases_never_meet(connect, redis_server, prefix, run):
+    ours = await connect(redis_server)
+    for strangers in ({"prefix": f"{prefix}.tasks"}, {"database": 1}):
+        theirs = await connect(redis_server, **strangers)
+        task_types, notices = await listening(theirs)
+        await ours.tasks.remove([TaskAddress(run, "1")])
+        await ours.tasks.push([entry(run, "1")])
+        await ours.signals.send([Signal(run, "a")])
+        await ours.bus.publish([Answer("ours")])
+        await theirs.bus.publish([Answer("theirs")])
+        assert await eventually(notices.copy) == [Answer("theirs")]
+        assert task_types == await theirs.tasks.depths(run.namespace) == []
+        assert await theirs.signals.missing([Signal(run, "a")]) == [Signal(run, "a")]
+
+
+async def test_waiting_costs_redis_nothing_but_the_checks(connect, start_redis, command, run):
+    server = start_redis()
+    sender, redis = await connect(server), await connect(server)
+    await sender.signals.send([Signal(run, "a", now_ms() + HOUR)])
+    await sender.tasks.push([entry(run, "1", due=now_ms() + HOUR)])
+    assert command(server, "PUBSUB CHANNELS") == []
+    await listening(redis)
+    waiting = [asyncio.create_task(redis.signals.lease(1, 1)) for _ in range(3)]
+    await asyncio.sleep(1.2)
+    # One look at the signals, one at the delayed tasks, and those of the push and of `announce`.
+    calls = command(server, "INFO", "commandstats")["cmdstat_zrangebyscore"]["calls"]
+    assert all(each.cancel() for each in waiting)
+    assert calls <= 6
+
+
+async def test_finished_work_leaves_only_keys_that_expire(
+    connect, redis_server, command, prefix, run
+):
+    redis = await connect(redis_server)
+    signals, tasks = redis.signals, redis.tasks
+    sleeper = RunKey(run.namespace, "sleeper")
+    await signals.send([Signal(run, "!1", command=Pause("1")), Signal(run, "a")])
+    await signals.send([Signal(each, "timer", now_ms() + HOUR) for each in (run, sleeper)])
+    await signals.release(await signals.lease(9, 9), 0)
+    await signals.finish(await signals.lease(9, 9))
+    await signals.disarm([(run, "timer"), (sleeper, "timer")])
+
+    throttle = Throttle("t", concurrency=1, deliveries=5, window_ms=30_000)
+    entries = [entry(run, key, group="g", throttle=throttle) for key in "123"]
+    entries.append(entry(run, "4", "b", now_ms() + HOUR))
+    await tasks.push(entries)
+    await tasks.attend([Presence(run.namespace, "h", ["a"], "worker")])
+    await tasks.lease(run.namespace, "h", {"a": 9}, 9)
+    await tasks.remove([each.address for each in entries])
+
+    lives = {
+        key: command(redis_server, "PTTL", key)
+        for key in command(redis_server, "KEYS", f"{prefix}:*")
+    }
+    assert [key for key, ms in lives.items() if ms == -1] == [f"{prefix}:state".encode()]
+    assert max(lives.values()) <= 60_000

@@ -124,6 +124,9 @@ async def test_a_full_redis_refuses_new_work_and_lets_the_rest_drain(
     redis = await connect(server)
     task = QueuedTask(TaskAddress(run, "1"), "a", 0, 0)
     await redis.tasks.push([task])
+    # Redis 8 takes no new subscriber while it is full.
+    await redis.signals.send([Signal(run, "0")])
+    await redis.signals.finish(await lease(redis.signals))
     command(server, "CONFIG SET", "maxmemory", "1")
     with pytest.raises(Unavailable, match="maxmemory"):
         await redis.signals.send([Signal(run, "!1", command=Pause("1"))])

@@ -85,8 +85,12 @@ class Link:
             subscription = await server.dial(self._hear)
             self._connections.push_async_callback(subscription.close)
             session = Session(server, calls, subscription)
+            subscribed = set(self._hearers)
+            for channel in subscribed:
+                session.subscribe(channel)
+            # This waits for the subscriptions, so nothing that follows the gap is missed.
             self._note(await session.check())
-        for channel in self._hearers:
+        for channel in self._hearers.keys() - subscribed:
             session.subscribe(channel)
         self._session = session
 
@@ -101,8 +105,6 @@ class Link:
             delay = min(2 * delay, _LONGEST_RETRY_SECONDS)
             try:
                 await self._connect()
-                # A gap is told once the subscriptions stand, so that nothing after it is missed.
-                await self._current().call("PING")
             except StrettoError as error:
                 await self._disconnect(error)
             else:

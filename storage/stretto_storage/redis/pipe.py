@@ -1,6 +1,6 @@
 """One connection that carries many calls at once, in order.
 
-The driver's client lends a connection to each call. Sharing one costs a fraction of the CPU,
+The driver's client lends a connection to each call. Sharing one costs half of the CPU or less,
 sends what has piled up in one write, and lets a caller be cancelled without a reconnection.
 """
 

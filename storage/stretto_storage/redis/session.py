@@ -52,6 +52,7 @@ class Session:
         try:
             self._subscribing = self._subscription.call("SUBSCRIBE", channel)
         except Unavailable as error:
+            # The link connects again, and subscribes then.
             self._subscription.fail(error)
         else:
             self._subscribing.add_done_callback(self._subscribed)
@@ -105,7 +106,7 @@ class Session:
         return Checkup((info.get("run_id", ""), epoch), eviction)
 
     def _subscribed(self, reply: asyncio.Future[Any]) -> None:
-        if isinstance(error := reply.exception(), Exception):
-            self._subscription.fail(error)
+        if (error := reply.exception()) and isinstance(error.__cause__, Exception):
+            self._subscription.fail(error.__cause__)
         if reply is self._subscribing:
             self._subscribing = None

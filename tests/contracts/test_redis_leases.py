@@ -187,3 +187,19 @@ async def test_racing_consumers_take_every_signal_once_and_never_share_a_run(con
         for consumer in consumers:
             consumer.cancel()
     assert sorted(taken) == [(run.id, step) for run in runs for step in range(50)]
+
+
+async def test_a_backlog_of_results_does_not_hold_up_a_timer(connect, redis_server, run):
+    queue = (await connect(redis_server)).signals
+    await queue.send([Signal(run, "timer", now_ms()), *(Signal(run, str(n)) for n in range(9))])
+    [taken] = await lease(queue, signals=3)
+    assert [each.subject for each in taken.signals] == ["timer", "0", "1"]
+
+
+async def test_an_unreadable_command_holds_up_only_its_run(connect, redis_server, run, other_run):
+    queue = (await connect(redis_server)).signals
+    good = Signal(other_run, "!1", command=Pause("1"))
+    newer = [Signal(run, f"!{n}", command=["FromANewerVersion"]) for n in range(2)]
+    await queue.send([*newer, good])
+    assert [each.signals for each in await lease(queue)] == [[good]]
+    assert await queue.missing(newer) == []

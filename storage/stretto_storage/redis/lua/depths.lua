@@ -37,7 +37,8 @@ function operations.group_depths(groups, run)
   write_counts()
   local counts = {}
   for i, group in ipairs(groups) do
-    local found = call('HMGET', GROUPS .. pack(run), IS_READY .. group, IS_DELAYED .. group, IS_HELD .. group)
+    local fields = { IS_READY .. group, IS_DELAYED .. group, IS_HELD .. group }
+    local found = call('HMGET', GROUPS .. pack(run), unpack(fields))
     counts[i] = { tonumber(found[1]) or 0, tonumber(found[2]) or 0, tonumber(found[3]) or 0 }
   end
   return counts

@@ -1,6 +1,6 @@
 -- The entries of the task queues, and their counts. An entry's id is its address as msgpack.
 
-local ENTRIES = KEY .. 'tasks' -- id: the values that `save` writes
+local ENTRIES = KEY .. 'tasks' -- id: the values that `save` writes. `since` is 0 unless ready
 local DELAYED = KEY .. 'tasks:delayed' -- ids, by due time
 local STOCKED = KEY .. 'tasks:queues' -- the queues that have a ready task
 local READY = KEY .. 'tasks:ready:' -- followed by a queue: ids, by rank
@@ -9,12 +9,14 @@ local DEPTHS = KEY .. 'tasks:depths:' -- followed by a namespace: counts by task
 local GROUPS = KEY .. 'tasks:groups:' -- followed by a run: counts by group
 local IS_READY, IS_DELAYED, IS_HELD = 'r', 'd', 'h'
 
--- A rank is the order of arrival, less this for each step of priority. It is exact up to priority 127.
+-- A rank is the order of arrival, less this for each step of priority.
+-- It is exact up to priority 127.
 local LEVEL = 2 ^ 46
 
 local function save(entry)
   local values = pack(
-    entry.task_type, entry.priority, entry.due, entry.group, entry.holder, entry.since, entry.throttle
+    entry.task_type, entry.priority, entry.due, entry.group,
+    entry.holder, entry.since, entry.throttle
   )
   call('HSET', ENTRIES, entry.id, values)
 end

@@ -51,7 +51,8 @@ end
 
 function operations.attendees(namespace)
   local found, key = {}, ATTENDEES .. pack(namespace)
-  for _, name in ipairs(call('ZRANGEBYSCORE', ATTENDED .. pack(namespace), redis_ms() + 1, 'inf')) do
+  local names = call('ZRANGEBYSCORE', ATTENDED .. pack(namespace), redis_ms() + 1, 'inf')
+  for _, name in ipairs(names) do
     found[#found + 1] = call('HGET', key, name) or nil
   end
   return packed_array(found)

@@ -1,4 +1,4 @@
--- Turns at the exclusive queue.
+-- Turns at the exclusive queue. It builds on signals.lua.
 
 local PREVIOUS_MS = 60000
 

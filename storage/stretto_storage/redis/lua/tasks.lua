@@ -1,4 +1,4 @@
--- The operations of the task queues.
+-- The operations of the task queues. They build on the files that TASK_FILES lists before this.
 
 local function new_entry(id, task)
   local run = task[1][1]

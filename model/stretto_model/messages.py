@@ -1,4 +1,7 @@
-"""What travels through the queues and the bus. Only commands cannot be rebuilt from the store."""
+"""What travels through the queues and the bus. Only commands cannot be rebuilt from the store.
+
+A step's effects are stored with it, by position: add a field only at the end, and with a default.
+"""
 
 from msgspec import Struct
 
@@ -34,7 +37,13 @@ class Terminate(Struct, tag=True, array_like=True):
     reason: str
 
 
-Command = Start | Pause | Resume | Terminate
+class Review(Struct, tag=True, array_like=True):
+    """Look at every open task now."""
+
+    request_id: str
+
+
+Command = Start | Pause | Resume | Terminate | Review
 
 
 class Signal(Struct, array_like=True, gc=False):

@@ -79,6 +79,8 @@ class Progress(Struct, array_like=True, gc=False):
     output: bytes = EMPTY
     # The worker went away for good.
     lost: bool = False
+    # The store's own: it orders writes. Carry it over to the progress that replaces this one.
+    stamp: int = 0
 
 
 class Outcome(Struct, array_like=True, gc=False):
@@ -91,6 +93,11 @@ class Outcome(Struct, array_like=True, gc=False):
     # The delivery that reported it. Empty when the engine decided it.
     token: str = ""
     retried: bool = False
+
+
+class LogLine(Struct, array_like=True, gc=False):
+    at: int
+    text: str
 
 
 class TaskRow(Struct, gc=False):

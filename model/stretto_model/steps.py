@@ -47,6 +47,14 @@ Need = NeedTasks | NeedNotes | NeedPage | NeedTaskDefinitions | NeedPause
 Reading = Generator[Need, Any, T]
 
 
+class Erasure(Struct, array_like=True):
+    """How large a deleted run was, and which slice of it is next."""
+
+    rows: int
+    steps: int
+    part: int = 0
+
+
 class Writes(Struct, array_like=True):
     """Stored together or not at all."""
 
@@ -57,10 +65,15 @@ class Writes(Struct, array_like=True):
     # When the run needs a step though nothing happened to a task, or None.
     wake_at: int | None
     tasks: list[Task]
-    seals: dict[str, Outcome]
+    # None reopens a row.
+    seals: dict[str, Outcome | None]
     notes: dict[str, bytes]
     # Present when it changed. Readers must see it last.
     record: Run | None
+    # Whether repair must keep an eye on the run.
+    open: bool = True
+    # Removes the record.
+    deleted: bool = False
 
 
 class Effects(Struct, array_like=True):

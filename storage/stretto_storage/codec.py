@@ -2,10 +2,11 @@
 
 from msgspec import msgpack
 
-from stretto_model.records import Outcome, Progress, Run, Task, TaskRow
+from stretto_model.records import LogLine, Outcome, Progress, Run, Task, TaskRow
 
 encode = msgpack.Encoder().encode
 decode_run = msgpack.Decoder(Run).decode
+decode_log_line = msgpack.Decoder(LogLine).decode
 
 _task = msgpack.Decoder(Task).decode
 _progress = msgpack.Decoder(Progress).decode

@@ -4,11 +4,12 @@ import pytest
 
 from stretto_model.clock import now_ms
 from stretto_model.keys import Place, RunKey, TaskAddress
+from stretto_model.limits import MAX_LOG_LINES
 from stretto_model.messages import Signal
 from stretto_model.policy import Policy
-from stretto_model.records import Kind, Outcome, Progress, Run, Task
+from stretto_model.records import Kind, LogLine, Outcome, Progress, Run, Task
 from stretto_model.statuses import TaskStatus, WorkflowStatus
-from stretto_model.steps import Effects, Step, Writes
+from stretto_model.steps import Effects, Erasure, Step, Writes
 
 STARTED_AT = now_ms()
 
@@ -51,15 +52,17 @@ def commit(backends):
     numbers = count(1)
 
     async def take_turn(
-        run, header=b"header", *, tasks=(), seals=(), notes=(), record=None, wake_at=None
+        run, header=b"header", *, tasks=(), seals=(), notes=(), record=None, wake_at=None, **more
     ):
         await backends.signals.send([Signal(run, "subject")])
         leases = await backends.signals.lease(1, 1)
-        [found] = await backends.runs.claim(leases)
-        writes = Writes(next(numbers), header, wake_at, [*tasks], dict(seals), dict(notes), record)
-        await backends.runs.commit([Step(run, writes, Effects())])
+        [claim] = await backends.runs.claim(leases)
+        writes = Writes(
+            next(numbers), header, wake_at, [*tasks], dict(seals), dict(notes), record, **more
+        )
+        assert await backends.runs.commit([(claim, Step(run, writes, Effects()))]) == [True]
         await backends.signals.finish(leases)
-        return found
+        return claim.header
 
     return take_turn
 
@@ -146,10 +149,51 @@ async def test_open_runs_are_listed_until_they_end(store, commit, namespace, run
     await commit(run, record=a_run(), wake_at=123)
     await commit(other_run, record=a_run(WorkflowStatus.PAUSED))
     listed = await open_runs(store, namespace)
-    assert (listed[run].paused, listed[run].wake_at) == (False, 123)
-    assert (listed[other_run].paused, listed[other_run].wake_at) == (True, None)
-    await commit(run, record=a_run(WorkflowStatus.COMPLETED))
+    assert (listed[run].wake_at, listed[other_run].wake_at) == (123, None)
+    assert await store.read_wake_ats([other_run, run]) == [None, 123]
+    await commit(run, record=a_run(WorkflowStatus.COMPLETED), open=False)
     assert list(await open_runs(store, namespace)) == [other_run]
+    await commit(run, record=a_run())
+    assert set(await open_runs(store, namespace)) == {run, other_run}
+
+
+async def test_a_later_step_reopens_a_sealed_row(store, commit, run):
+    task = a_task(1)
+    await commit(run, tasks=[task], seals={task.key: Outcome(TaskStatus.CANCELED, 4)})
+    await commit(run, seals={task.key: None})
+    assert (await store.read_tasks([TaskAddress(run, task.key)]))[0].sealed is None
+
+
+async def test_logs_keep_their_order_up_to_the_limit(store, run):
+    address, other = TaskAddress(run, "n1a0g0"), TaskAddress(run, "n2a0g0")
+    lines = [LogLine(5, f"línea {number}") for number in range(MAX_LOG_LINES + 1)]
+    assert await store.append_logs([(address, lines[:2]), (address, lines[2:5])]) == [2, 3]
+    kept = await store.append_logs([(address, lines[5:]), (other, lines[:1])])
+    assert kept == [MAX_LOG_LINES - 5, 1]
+    assert await store.read_logs(address) == lines[:-1]
+    assert await store.read_logs(other) == lines[:1]
+
+
+async def test_erasing_leaves_only_the_header(store, commit, run, other_run):
+    large = bytes(20_000)
+    tasks = [a_task(seq, Place(1, (), seq), large if seq == 7 else b"{}") for seq in range(1, 1201)]
+    addresses = [TaskAddress(run, task.key) for task in tasks]
+    notes = {"input": large, "tally:n2": b"1"}
+    await commit(other_run, tasks=tasks[:7], notes=notes, record=a_run())
+    await commit(run, tasks=tasks, notes=notes, record=a_run())
+    await store.write_results([(addresses[-1], Outcome(TaskStatus.COMPLETED, 3, large))])
+    await store.append_logs([(addresses[600], [LogLine(1, "text")])])
+    await commit(run, b"gone", deleted=True)
+    assert await store.read_runs([run]) == [None]
+
+    erasure = Erasure(len(tasks), steps=3)
+    while not await store.erase(run, erasure):
+        erasure.part += 1
+    assert not any(await store.read_tasks(addresses))
+    assert await store.read_notes([(run, name) for name in notes]) == [None, None]
+    assert await store.read_logs(addresses[600]) == await store.page_tasks(run, 0, 10) == []
+    assert await store.read_headers([run]) == [b"gone"]
+    assert await store.read_notes([(other_run, "input")]) == [large]
 
 
 async def test_the_same_id_in_another_namespace_is_another_run(store, commit, run):

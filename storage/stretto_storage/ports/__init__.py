@@ -4,21 +4,24 @@ Calls take lists, because one round trip per task is too slow. When a backend do
 an adapter raises `Unavailable`, and a write may still take effect.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from stretto_storage.ports.catalog import Catalog
+from stretto_storage.ports.catalog import Catalog, Shelf
 from stretto_storage.ports.queues import Attendee, Bus, Lease, Presence, SignalQueue, TaskQueues
-from stretto_storage.ports.runs import OpenRun, RunStore
+from stretto_storage.ports.runs import Claim, OpenRun, RunStore
 
 __all__ = [
     "Attendee",
     "Backends",
     "Bus",
     "Catalog",
+    "Claim",
     "Lease",
     "OpenRun",
     "Presence",
     "RunStore",
+    "Shelf",
     "SignalQueue",
     "TaskQueues",
 ]
@@ -31,3 +34,5 @@ class Backends:
     signals: SignalQueue
     tasks: TaskQueues
     bus: Bus
+    # Why they cannot be used just now, or nothing. It does no I/O.
+    problem: Callable[[], str] = str

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from stretto_model.keys import RunKey, TaskAddress
 from stretto_model.steps import Need, NeedNotes, NeedPage, NeedPause, NeedTasks, Reading
-from stretto_storage.ports import Backends
+from stretto_storage.ports import Backends, Shelf
 
 T = TypeVar("T")
 
@@ -33,7 +33,7 @@ async def answer(backends: Backends, needs: Sequence[tuple[RunKey, Need]]) -> li
         elif isinstance(need, NeedPause):
             answers.append(None)
         else:
-            answers.append(await backends.catalog.get_task_definitions(run.namespace, need.names))
+            answers.append(await backends.catalog.get_each(run.namespace, Shelf.TASKS, need.names))
     return answers
 
 

@@ -12,26 +12,40 @@ from typing import Protocol
 from msgspec import Struct
 
 from stretto_model.keys import RunKey, TaskAddress
-from stretto_model.records import Outcome, Progress, Run, TaskRow
-from stretto_model.steps import Step
+from stretto_model.records import LogLine, Outcome, Progress, Run, TaskRow
+from stretto_model.steps import Effects, Erasure, Step
 from stretto_storage.ports.queues import Lease
 
 
 class OpenRun(Struct):
     key: RunKey
-    paused: bool
     wake_at: int | None
 
 
-class RunStore(Protocol):
-    async def claim(self, leases: Sequence[Lease]) -> list[bytes | None]:
-        """The header of each run, or None if it has not started."""
+class Claim(Struct, gc=False):
+    """The right to commit one step of a run, unless another evaluator claims it first."""
 
-    async def commit(self, steps: Sequence[Step]) -> None:
-        """Stores the writes of steps whose runs the caller has claimed."""
+    # None if the run has not started.
+    header: bytes | None
+    # The last step's, if its evaluator may have died first. Carry them out before committing.
+    unfinished: Effects | None = None
+
+
+class RunStore(Protocol):
+    async def claim(self, leases: Sequence[Lease]) -> list[Claim | None]:
+        """None where another has the run. That lease's token is then raised: release it."""
+
+    async def commit(self, steps: Sequence[tuple[Claim, Step]]) -> list[bool]:
+        """Whether each step is committed, and its rows written. One with no writes asks too.
+
+        Any other may yet be committed by the next evaluator, so release its lease.
+        """
 
     async def read_headers(self, runs: Sequence[RunKey]) -> list[bytes | None]:
-        """For describing a run. It claims nothing."""
+        """As of the last step whose rows are written. It claims nothing."""
+
+    async def read_wake_ats(self, runs: Sequence[RunKey]) -> list[int | None]:
+        """As `open_runs` would give them."""
 
     async def read_runs(self, runs: Sequence[RunKey]) -> list[Run | None]: ...
 
@@ -48,5 +62,16 @@ class RunStore(Protocol):
     async def write_results(self, results: Sequence[tuple[TaskAddress, Outcome]]) -> None:
         """For attempts that exist. The last write wins, and never hides a sealed outcome."""
 
+    async def append_logs(self, logs: Sequence[tuple[TaskAddress, Sequence[LogLine]]]) -> list[int]:
+        """How many lines of each were kept: an attempt has room for MAX_LOG_LINES."""
+
+    async def read_logs(self, address: TaskAddress) -> list[LogLine]: ...
+
+    async def erase(self, run: RunKey, erasure: Erasure) -> bool:
+        """Removes a slice of a deleted run's tasks, notes and logs. True once none is left.
+
+        The header stays, so that the id is never used again.
+        """
+
     def open_runs(self) -> AsyncIterator[list[OpenRun]]:
-        """Every run that has not ended, in all namespaces, a page at a time."""
+        """Every run whose last step left it open, in all namespaces, a page at a time."""

@@ -4,7 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from stretto_storage.ports import Shelf
 from stretto_storage.sqlite.database import Database
+
+_SHELF = "definitions WHERE namespace = ? AND shelf = ?"
 
 
 class SqliteCatalog:
@@ -16,60 +19,51 @@ class SqliteCatalog:
     async def revision(self, namespace: str) -> str:
         return str(self._revisions[namespace])
 
-    async def put_workflow(
-        self, namespace: str, name: str, version: int, source: bytes, *, overwrite: bool
+    async def put(
+        self,
+        namespace: str,
+        shelf: Shelf,
+        name: str,
+        version: int,
+        source: bytes,
+        *,
+        overwrite: bool,
     ) -> bool:
         verb = "REPLACE" if overwrite else "INSERT OR IGNORE"
-        statement = f"{verb} INTO workflow_definitions VALUES (?, ?, ?, ?)"
-        return await self._change(statement, namespace, name, version, source)
+        statement = f"{verb} INTO definitions VALUES (?, ?, ?, ?, ?)"
+        return await self._change(statement, namespace, shelf, name, version, source)
 
-    async def get_workflow(self, namespace: str, name: str, version: int | None) -> bytes | None:
+    async def get(
+        self, namespace: str, shelf: Shelf, name: str, version: int | None
+    ) -> bytes | None:
         source: bytes | None = self._one(
-            "SELECT source FROM workflow_definitions WHERE namespace = ? AND name = ?"
+            f"SELECT source FROM {_SHELF} AND name = ?"
             " AND version = coalesce(?, version) ORDER BY version DESC LIMIT 1",
-            *(namespace, name, version),
+            *(namespace, shelf, name, version),
         )
         return source
 
-    async def list_workflows(
-        self, namespace: str, after: tuple[str, int], limit: int
-    ) -> list[tuple[str, int]]:
-        return self._database.read(
-            "SELECT name, version FROM workflow_definitions"
-            " WHERE namespace = ? AND (name, version) > (?, ?) ORDER BY name, version LIMIT ?",
-            (namespace, *after, limit),
-        )
-
-    async def delete_workflow(self, namespace: str, name: str, version: int) -> bool:
-        return await self._change(
-            "DELETE FROM workflow_definitions WHERE namespace = ? AND name = ? AND version = ?",
-            *(namespace, name, version),
-        )
-
-    async def put_task_definition(self, namespace: str, name: str, source: bytes) -> None:
-        await self._change(
-            "REPLACE INTO task_definitions VALUES (?, ?, ?)", namespace, name, source
-        )
-
-    async def get_task_definitions(self, namespace: str, names: Sequence[str]) -> dict[str, bytes]:
+    async def get_each(
+        self, namespace: str, shelf: Shelf, names: Sequence[str]
+    ) -> dict[str, bytes]:
         rows = self._database.read_each(
-            "SELECT name, source FROM task_definitions WHERE namespace = ? AND name = ?",
-            ((namespace, name) for name in names),
+            f"SELECT name, source FROM {_SHELF} AND name = ? AND version = 0",
+            ((namespace, shelf, name) for name in names),
         )
         return dict(filter(None, rows))
 
-    async def list_task_definitions(self, namespace: str, after: str, limit: int) -> list[str]:
-        rows = self._database.read(
-            "SELECT name FROM task_definitions WHERE namespace = ? AND name > ?"
-            " ORDER BY name LIMIT ?",
-            (namespace, after, limit),
+    async def page(
+        self, namespace: str, shelf: Shelf, after: tuple[str, int], limit: int
+    ) -> list[tuple[str, int]]:
+        return self._database.read(
+            f"SELECT name, version FROM {_SHELF} AND (name, version) > (?, ?)"
+            " ORDER BY name, version LIMIT ?",
+            (namespace, shelf, *after, limit),
         )
-        return [name for (name,) in rows]
 
-    async def delete_task_definition(self, namespace: str, name: str) -> bool:
-        return await self._change(
-            "DELETE FROM task_definitions WHERE namespace = ? AND name = ?", namespace, name
-        )
+    async def delete(self, namespace: str, shelf: Shelf, name: str, version: int) -> bool:
+        statement = f"DELETE FROM {_SHELF} AND name = ? AND version = ?"
+        return await self._change(statement, namespace, shelf, name, version)
 
     async def put_blueprint(self, namespace: str, digest: str, source: bytes) -> None:
         await self._database.write(

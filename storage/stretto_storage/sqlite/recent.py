@@ -52,7 +52,10 @@ class RecentRows:
         ]
 
     def add_step(self, run: RunKey, writes: Writes) -> None:
-        self._runs[run] = recent = self._runs.pop(run, None) or _Recent()
+        recent = self._runs.pop(run, None) or _Recent()
+        if writes.deleted:
+            return
+        self._runs[run] = recent
         if len(self._runs) > _RUNS:
             self._runs.popitem(last=False)
         recent.header = writes.header if len(writes.header) <= _LARGEST_VALUE else None
@@ -71,7 +74,7 @@ class RecentRows:
             if len(task.input) <= _LARGEST_VALUE:
                 rows[task.key] = TaskRow(task)
         for key, outcome in writes.seals.items():
-            if row := self._keep(rows, key, outcome.output):
+            if row := self._keep(rows, key, outcome.output if outcome else b""):
                 row.sealed = outcome
         while len(rows) > _ROWS_PER_RUN:
             del rows[next(iter(rows))]

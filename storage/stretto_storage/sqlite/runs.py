@@ -7,12 +7,12 @@ from functools import partial
 from typing import TypeVar
 
 from stretto_model.keys import RunKey, TaskAddress
+from stretto_model.limits import MAX_LOG_LINES
 from stretto_model.payloads import BATCH_BYTES
-from stretto_model.records import Outcome, Progress, Run, TaskRow
-from stretto_model.statuses import WorkflowStatus
-from stretto_model.steps import Step
-from stretto_storage.codec import decode_row, decode_run, encode
-from stretto_storage.ports import Lease, OpenRun
+from stretto_model.records import LogLine, Outcome, Progress, Run, TaskRow
+from stretto_model.steps import Erasure, Step
+from stretto_storage.codec import decode_log_line, decode_row, decode_run, encode
+from stretto_storage.ports import Claim, Lease, OpenRun
 from stretto_storage.sqlite.database import Database, Row
 from stretto_storage.sqlite.recent import RecentRows
 
@@ -20,19 +20,22 @@ K = TypeVar("K")
 T = TypeVar("T")
 
 _OPEN_RUNS_PAGE = 200
+_ERASED_AT_ONCE = 1_000
 
+_LOGS = "logs WHERE namespace = ? AND run = ? AND key = ?"
 _ROWS = (
     "SELECT task, progress, result, sealed FROM pending LEFT JOIN terminal"
     " USING (namespace, run, key) WHERE pending.namespace = ? AND pending.run = ?"
 )
 _PUT_HEADER = (
-    "INSERT INTO headers VALUES (?, ?, ?, ?) ON CONFLICT (namespace, run)"
-    " DO UPDATE SET wake_at = excluded.wake_at, header = excluded.header"
+    "INSERT INTO headers VALUES (?, ?, ?, ?, ?) ON CONFLICT (namespace, run)"
+    " DO UPDATE SET open = excluded.open, wake_at = excluded.wake_at, header = excluded.header"
 )
 _PUT_RUN = (
-    "INSERT INTO runs VALUES (?, ?, ?, ?) ON CONFLICT (namespace, run)"
-    " DO UPDATE SET status = excluded.status, record = excluded.record"
+    "INSERT INTO runs VALUES (?, ?, ?) ON CONFLICT (namespace, run)"
+    " DO UPDATE SET record = excluded.record"
 )
+_DELETE_RUN = "DELETE FROM runs WHERE namespace = ? AND run = ?"
 _PUT_NOTE = (
     "INSERT INTO notes VALUES (?, ?, ?, ?) ON CONFLICT (namespace, run, name)"
     " DO UPDATE SET value = excluded.value"
@@ -52,36 +55,40 @@ class SqliteRunStore:
         self._database = database
         self._recent = RecentRows()
 
-    async def claim(self, leases: Sequence[Lease]) -> list[bytes | None]:
-        return await self.read_headers([lease.run for lease in leases])
+    async def claim(self, leases: Sequence[Lease]) -> list[Claim | None]:
+        return list(map(Claim, await self.read_headers([lease.run for lease in leases])))
 
-    async def commit(self, steps: Sequence[Step]) -> None:
+    async def commit(self, steps: Sequence[tuple[Claim, Step]]) -> list[bool]:
         headers: list[Row] = []
         tasks: list[Row] = []
         seals: list[Row] = []
         notes: list[Row] = []
         runs: list[Row] = []
-        for step in steps:
+        deleted: list[Row] = []
+        for _, step in steps:
             if not (writes := step.writes):
                 continue
             namespace, run = step.run.namespace, step.run.id
-            headers.append((namespace, run, writes.wake_at, writes.header))
+            headers.append((namespace, run, writes.open, writes.wake_at, writes.header))
             for task in writes.tasks:
                 tasks.append((namespace, run, task.key, task.seq, encode(task)))
             for key, outcome in writes.seals.items():
-                seals.append((encode(outcome), namespace, run, key))
+                seals.append((outcome and encode(outcome), namespace, run, key))
             for name, value in writes.notes.items():
                 notes.append((namespace, run, name, value))
-            if record := writes.record:
-                runs.append((namespace, run, record.status.value, encode(record)))
+            if writes.deleted:
+                deleted.append((namespace, run))
+            elif writes.record:
+                runs.append((namespace, run, encode(writes.record)))
 
         def remember() -> None:
-            for step in steps:
+            for _, step in steps:
                 if step.writes:
                     self._recent.add_step(step.run, step.writes)
 
         tables = {_PUT_HEADER: headers, _PUT_TASK: tasks, _PUT_SEAL: seals, _PUT_NOTE: notes}
-        await self._write(tables | {_PUT_RUN: runs}, remember)
+        await self._write(tables | {_PUT_RUN: runs, _DELETE_RUN: deleted}, remember)
+        return [True] * len(steps)
 
     async def read_headers(self, runs: Sequence[RunKey]) -> list[bytes | None]:
         return _fill(runs, [self._recent.header(run) for run in runs], self._stored_headers)
@@ -89,6 +96,13 @@ class SqliteRunStore:
     def _stored_headers(self, runs: list[RunKey]) -> list[bytes | None]:
         rows = self._database.read_each(
             "SELECT header FROM headers WHERE namespace = ? AND run = ?",
+            [(run.namespace, run.id) for run in runs],
+        )
+        return [row[0] if row else None for row in rows]
+
+    async def read_wake_ats(self, runs: Sequence[RunKey]) -> list[int | None]:
+        rows = self._database.read_each(
+            "SELECT wake_at FROM headers WHERE namespace = ? AND run = ?",
             [(run.namespace, run.id) for run in runs],
         )
         return [row[0] if row else None for row in rows]
@@ -141,19 +155,49 @@ class SqliteRunStore:
             {_PUT_RESULT: _cells(results)}, partial(self._recent.add_results, results)
         )
 
+    async def append_logs(self, logs: Sequence[tuple[TaskAddress, Sequence[LogLine]]]) -> list[int]:
+        def append(connection: sqlite3.Connection) -> list[int]:
+            kept = []
+            for address, lines in logs:
+                key = (address.run.namespace, address.run.id, address.key)
+                [last] = connection.execute(f"SELECT max(number) FROM {_LOGS}", key).fetchone()
+                numbered = zip(range((last or 0) + 1, MAX_LOG_LINES + 1), lines, strict=False)
+                rows = [(*key, number, encode(line)) for number, line in numbered]
+                connection.executemany("INSERT INTO logs VALUES (?, ?, ?, ?, ?)", rows)
+                kept.append(len(rows))
+            return kept
+
+        return await self._database.write(append)
+
+    async def read_logs(self, address: TaskAddress) -> list[LogLine]:
+        rows = self._database.read(
+            f"SELECT line FROM {_LOGS} ORDER BY number",
+            (address.run.namespace, address.run.id, address.key),
+        )
+        return [decode_log_line(line) for (line,) in rows]
+
+    async def erase(self, run: RunKey, erasure: Erasure) -> bool:
+        def erase_some(connection: sqlite3.Connection) -> bool:
+            counts = [
+                connection.execute(
+                    f"DELETE FROM {table} WHERE rowid IN"
+                    f" (SELECT rowid FROM {table} WHERE namespace = ? AND run = ? LIMIT ?)",
+                    (run.namespace, run.id, _ERASED_AT_ONCE),
+                ).rowcount
+                for table in ("pending", "terminal", "notes", "logs")
+            ]
+            return max(counts) < _ERASED_AT_ONCE
+
+        return await self._database.write(erase_some)
+
     async def open_runs(self) -> AsyncIterator[list[OpenRun]]:
         after: Row = ("", "")
         while rows := self._database.read(
-            "SELECT namespace, run, status, wake_at FROM runs INDEXED BY open_runs"
-            " JOIN headers USING (namespace, run)"
-            " WHERE status IN ('RUNNING', 'PAUSED') AND (namespace, run) > (?, ?)"
-            " ORDER BY namespace, run LIMIT ?",
+            "SELECT namespace, run, wake_at FROM headers INDEXED BY open_runs"
+            " WHERE open AND (namespace, run) > (?, ?) ORDER BY namespace, run LIMIT ?",
             (*after, _OPEN_RUNS_PAGE),
         ):
-            yield [
-                OpenRun(RunKey(namespace, run), status == WorkflowStatus.PAUSED, wake_at)
-                for namespace, run, status, wake_at in rows
-            ]
+            yield [OpenRun(RunKey(namespace, run), wake_at) for namespace, run, wake_at in rows]
             after = rows[-1][:2]
             await asyncio.sleep(0)
 

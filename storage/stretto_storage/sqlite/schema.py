@@ -12,21 +12,18 @@ _APPLICATION_ID = int.from_bytes(b"Strt")
 # Tables keep their rowid: without it, SQLite loads a whole large row to compare its key.
 _MIGRATIONS = [
     """
-    CREATE TABLE workflow_definitions (
-        namespace TEXT, name TEXT, version INTEGER, source BLOB NOT NULL,
-        PRIMARY KEY (namespace, name, version));
-    CREATE TABLE task_definitions (
-        namespace TEXT, name TEXT, source BLOB NOT NULL, PRIMARY KEY (namespace, name));
+    CREATE TABLE definitions (
+        namespace TEXT, shelf TEXT, name TEXT, version INTEGER, source BLOB NOT NULL,
+        PRIMARY KEY (namespace, shelf, name, version));
     CREATE TABLE blueprints (
         namespace TEXT, digest TEXT, source BLOB NOT NULL, PRIMARY KEY (namespace, digest));
 
     CREATE TABLE runs (
-        namespace TEXT, run TEXT, status TEXT NOT NULL, record BLOB NOT NULL,
-        PRIMARY KEY (namespace, run));
-    CREATE INDEX open_runs ON runs (namespace, run) WHERE status IN ('RUNNING', 'PAUSED');
+        namespace TEXT, run TEXT, record BLOB NOT NULL, PRIMARY KEY (namespace, run));
     CREATE TABLE headers (
-        namespace TEXT, run TEXT, wake_at INTEGER, header BLOB NOT NULL,
+        namespace TEXT, run TEXT, open INTEGER NOT NULL, wake_at INTEGER, header BLOB NOT NULL,
         PRIMARY KEY (namespace, run));
+    CREATE INDEX open_runs ON headers (namespace, run) WHERE open;
     CREATE TABLE notes (
         namespace TEXT, run TEXT, name TEXT, value BLOB NOT NULL,
         PRIMARY KEY (namespace, run, name));
@@ -37,6 +34,9 @@ _MIGRATIONS = [
     CREATE TABLE terminal (
         namespace TEXT, run TEXT, key TEXT, result BLOB, sealed BLOB,
         PRIMARY KEY (namespace, run, key));
+    CREATE TABLE logs (
+        namespace TEXT, run TEXT, key TEXT, number INTEGER, line BLOB NOT NULL,
+        PRIMARY KEY (namespace, run, key, number));
     """
 ]
 FORMAT_VERSION = len(_MIGRATIONS)

@@ -1,0 +1,125 @@
+"""Cells on real Cassandra. A statement costs far more than a row in it, so both are grouped."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, Self, TypeVar
+
+from cassandra.query import BatchStatement, BatchType, BoundStatement
+
+from stretto_model.payloads import batches
+from stretto_storage.cassandra.cells import Cell, Spot, Table
+from stretto_storage.cassandra.connection import Connection
+
+T = TypeVar("T")
+
+_PARTITIONS_PER_READ = 20
+_CHUNKS_PER_READ = 2
+_KEYS_PER_READ = 256
+_CHUNKS_AT_ONCE = 16
+
+_QUERIES = {
+    "read": "SELECT p, k, v FROM {} WHERE p IN ? AND k IN ?",
+    "scan": "SELECT k, v FROM {} WHERE p = ? AND k > ? LIMIT ?",
+    "write": "UPDATE {} USING TIMESTAMP ? SET v = ? WHERE p = ? AND k = ?",
+    "drop": "DELETE FROM {} USING TIMESTAMP ? WHERE p = ?",
+}
+
+
+class _Routed(BoundStatement):  # type: ignore[misc]
+    """The driver routes no IN query. All the partitions of ours have the same replicas."""
+
+    routing_key = b""
+
+
+class CqlCells:
+    def __init__(self, connection: Connection, prepared: dict[tuple[str, Table], Any]) -> None:
+        self._connection = connection
+        self._prepared = prepared
+
+    @classmethod
+    async def prepare(cls, connection: Connection) -> Self:
+        keyspace = connection.settings.keyspace
+        return cls(
+            connection,
+            {
+                (verb, table): await connection.prepare(query.format(f'"{keyspace}".{table}'))
+                for verb, query in _QUERIES.items()
+                for table in Table
+            },
+        )
+
+    async def read(self, spots: Sequence[Spot]) -> list[bytes | None]:
+        keys = defaultdict[tuple[Table, str], dict[str, None]](dict)
+        for table, partition, key in spots:
+            keys[table, partition][key] = None
+        alike = defaultdict[tuple[Table, tuple[str, ...], frozenset[Any]], list[str]](list)
+        for (table, partition), wanted in keys.items():
+            alike[table, tuple(wanted), self._replicas(partition)].append(partition)
+        tables, statements = [], []
+        for (table, names, _), partitions in alike.items():
+            most = _CHUNKS_PER_READ if table is Table.PAYLOADS else _PARTITIONS_PER_READ
+            for some in _slices(partitions, max(1, min(most, _KEYS_PER_READ // len(names)))):
+                for some_names in _slices(names, _KEYS_PER_READ):
+                    statement = _Routed(self._prepared["read", table]).bind((some, some_names))
+                    statement.routing_key = some[0].encode()
+                    statements.append(statement)
+                    tables.append(table)
+        results = await self._execute(statements, bulky=Table.PAYLOADS in tables)
+        found = {
+            (table, partition, key): value
+            for table, rows in zip(tables, results, strict=True)
+            for partition, key, value in rows
+        }
+        return [found.get(spot) or None for spot in spots]
+
+    async def scan(
+        self, table: Table, partition: str, after: str, limit: int
+    ) -> list[tuple[str, bytes]]:
+        statement = self._prepared["scan", table].bind((partition, after, limit))
+        [rows] = await self._connection.execute([statement])
+        return rows
+
+    async def write(self, cells: Sequence[tuple[Cell, int]]) -> None:
+        by_partition = defaultdict[str, list[tuple[Cell, int]]](list)
+        for each in cells:
+            by_partition[each[0].partition].append(each)
+        statements = [
+            self._mutation(batch)
+            for together in by_partition.values()
+            for batch in batches(together, lambda each: len(each[0].value))
+        ]
+        await self._execute(statements, bulky=bool(cells) and cells[0][0].table is Table.PAYLOADS)
+
+    async def drop(self, partitions: Sequence[tuple[Table, str]], timestamp: int) -> None:
+        await self._connection.execute(
+            [self._prepared["drop", table].bind((timestamp, name)) for table, name in partitions]
+        )
+
+    def _mutation(self, cells: list[tuple[Cell, int]]) -> Any:
+        """Cassandra applies a batch on one partition key as one mutation, whatever its tables."""
+        updates = [
+            (self._prepared["write", table], (timestamp, value, partition, key))
+            for (table, partition, key, value), timestamp in cells
+        ]
+        if len(updates) == 1:
+            return updates[0][0].bind(updates[0][1])
+        batch = BatchStatement(BatchType.UNLOGGED)
+        for update in updates:
+            batch.add(*update)
+        return batch
+
+    async def _execute(self, statements: list[Any], *, bulky: bool) -> list[Any]:
+        results = []
+        for some in _slices(statements, _CHUNKS_AT_ONCE if bulky else len(statements) or 1):
+            results += await self._connection.execute(some)
+        return results
+
+    def _replicas(self, partition: str) -> frozenset[Any]:
+        metadata = self._connection.session.cluster.metadata
+        return frozenset(
+            metadata.get_replicas(self._connection.settings.keyspace, partition.encode())
+        )
+
+
+def _slices(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
+    return (items[start : start + size] for start in range(0, len(items), size))

@@ -1,0 +1,82 @@
+"""A step as one cell: the run's new state, with the rows to write and the effects to carry out."""
+
+from msgspec import Struct, msgpack
+
+from stretto_model.steps import Effects, Writes
+from stretto_storage.cassandra import layout
+from stretto_storage.cassandra.cells import Cell, Cells, Table
+from stretto_storage.cassandra.values import Spill
+from stretto_storage.codec import encode
+
+# A claim's id and a write counter come first: of two writes at one timestamp, the later wins.
+PREFIX_BYTES = 16 + 8
+INLINE_HEADER_BYTES = 256 * 1024
+
+
+class Opening(Struct, frozen=True, array_like=True, gc=False):
+    """A run's entry in the index of open runs."""
+
+    partition: str
+    # The step that opened it.
+    step: int
+
+
+class Summary(Struct, array_like=True, gc=False):
+    """Written last of a step's rows, so it also shows that they are all there."""
+
+    number: int
+    state: bytes
+    wake_at: int | None
+    opening: Opening | None
+
+
+class Envelope(Struct, array_like=True):
+    summary: Summary
+    cells: list[Cell]
+    effects: Effects
+
+
+decode_summary = msgpack.Decoder(Summary).decode
+decode_envelope = msgpack.Decoder(Envelope).decode
+
+
+async def read_summaries(cells: Cells, homes: list[str]) -> list[tuple[Summary | None, int | None]]:
+    """With when each run needs a step: at once, if its header is ahead of its rows."""
+    keys = (layout.NUMBER, layout.SUMMARY)
+    found = await cells.read([(Table.HEADERS, home, key) for home in homes for key in keys])
+    states: list[tuple[Summary | None, int | None]] = []
+    for number, stored in zip(found[::2], found[1::2], strict=True):
+        summary = decode_summary(stored) if stored else None
+        ahead = int.from_bytes((number or b"")[PREFIX_BYTES:]) > (summary.number if summary else 0)
+        wake_at = summary.wake_at if summary else None
+        states.append((summary, 0 if ahead else wake_at))
+    return states
+
+
+def row_cells(run_home: str, writes: Writes, spill: Spill) -> list[Cell]:
+    journal = layout.journal_partition(run_home, writes.number)
+
+    def packed(value: bytes) -> bytes:
+        return spill.pack(value, run_home, journal)
+
+    cells = []
+    for task in writes.tasks:
+        partition = layout.task_partition(run_home, task.key)
+        cells.append(Cell(Table.PENDING, partition, task.key, packed(encode(task))))
+        order = layout.order_partition(run_home, task.seq)
+        cells.append(Cell(Table.TASK_ORDER, order, layout.order_key(task.seq), task.key.encode()))
+    for key, outcome in writes.seals.items():
+        value = packed(encode(outcome)) if outcome else b""
+        cells.append(Cell(Table.TERMINAL, layout.task_partition(run_home, key), key, value))
+    apart = []
+    for name, note in writes.notes.items():
+        cells.append(cell := Cell(*layout.note_spot(run_home, name), packed(note)))
+        if cell.partition != run_home:
+            apart.append(name)
+    if apart:
+        # Only erasing reads this: it is the one way to find such notes without their names.
+        cells.append(Cell(Table.JOURNAL, journal, str(writes.number), packed(encode(apart))))
+    if writes.record or writes.deleted:
+        record = b"" if writes.deleted else encode(writes.record)
+        cells.append(Cell(Table.HEADERS, run_home, layout.RECORD, record))
+    return cells

@@ -1,0 +1,125 @@
+"""The tables, and the format version that the keyspace records."""
+
+import asyncio
+from collections import Counter
+from typing import Any
+
+from cassandra import Unauthorized
+from cassandra.encoder import cql_quote
+
+from stretto_model.errors import StoreRefused
+from stretto_storage.cassandra.connection import DRIVER_ERRORS, Connection, unavailable
+
+# A read must leave what it saw on a quorum, or a later read could go back in time.
+_OPTIONS = "WITH read_repair = 'BLOCKING'"
+# Most reads want one small row, and each decompresses a whole chunk.
+_CELL_OPTIONS = (
+    f"{_OPTIONS} AND compression = {{'class': 'LZ4Compressor', 'chunk_length_in_kb': 4}}"
+)
+
+# Entry n takes a keyspace from format n to n + 1. Never edit one that has been released.
+# Cassandra has no transactions on its schema, so each statement must be safe to run again.
+_MIGRATIONS = [
+    [
+        *(
+            f"CREATE TABLE IF NOT EXISTS KEYSPACE_NAME.{table}"
+            f" (p text, k text, v blob, PRIMARY KEY (p, k)) {_CELL_OPTIONS}"
+            for table in (
+                *("headers", "pending", "terminal", "task_order", "notes", "journal"),
+                *("payloads", "logs", "attachments", "open_runs"),
+            )
+        ),
+        "CREATE TABLE IF NOT EXISTS KEYSPACE_NAME.definitions (namespace text, shelf text,"
+        " name text, version int, source blob, PRIMARY KEY ((namespace, shelf), name, version))"
+        f" {_OPTIONS}",
+        "CREATE TABLE IF NOT EXISTS KEYSPACE_NAME.revisions"
+        f" (namespace text PRIMARY KEY, changes counter) {_OPTIONS}",
+    ]
+]
+FORMAT_VERSION = len(_MIGRATIONS)
+
+_FORMATS = "stretto_formats"
+_SCHEMA_SECONDS = 120
+
+
+async def require_current(connection: Connection) -> None:
+    if await _version(connection) < FORMAT_VERSION:
+        raise StoreRefused(
+            f"The keyspace {connection.settings.keyspace} is not ready for this version of "
+            "Stretto. Run: stretto migrate --config FILE"
+        )
+
+
+async def migrate(connection: Connection) -> tuple[int, int]:
+    """The format before and after."""
+    before = await _version(connection)
+    await _create_keyspace(connection)
+    for number, statements in enumerate(_MIGRATIONS[before:], before + 1):
+        for statement in statements:
+            await _run(connection, statement)
+        await _run(connection, f"INSERT INTO KEYSPACE_NAME.{_FORMATS} (version) VALUES ({number})")
+    return before, FORMAT_VERSION
+
+
+async def _version(connection: Connection) -> int:
+    name = connection.settings.keyspace
+    keyspace = connection.session.cluster.metadata.keyspaces.get(name)
+    if keyspace is None or not keyspace.tables:
+        return 0
+    if _FORMATS not in keyspace.tables:
+        raise StoreRefused(f"The keyspace {name} is another program's. Set cassandra.keyspace.")
+    rows = await _run(connection, f"SELECT version FROM KEYSPACE_NAME.{_FORMATS}")
+    version: int = max((row[0] for row in rows), default=0)
+    if version > FORMAT_VERSION:
+        raise StoreRefused(
+            f"The keyspace {name} has format {version}, and this Stretto reads up to "
+            f"{FORMAT_VERSION}. Upgrade Stretto."
+        )
+    return version
+
+
+async def _create_keyspace(connection: Connection) -> None:
+    settings, metadata = connection.settings, connection.session.cluster.metadata
+    if keyspace := metadata.keyspaces.get(settings.keyspace):
+        factors = getattr(keyspace.replication_strategy, "dc_replication_factors", None)
+        if settings.replication not in (None, factors):
+            raise StoreRefused(
+                f"The keyspace {settings.keyspace} has another replication than "
+                "cassandra.replication gives. Changing it needs ALTER KEYSPACE and a full repair; "
+                "do that first, or correct the setting."
+            )
+    else:
+        replication = settings.replication or {settings.datacenter: 3}
+        nodes = Counter(host.datacenter for host in metadata.all_hosts())
+        for datacenter, replicas in replication.items():
+            if replicas > nodes[datacenter]:
+                raise StoreRefused(
+                    f"{replicas} replicas need as many nodes, and {datacenter} has "
+                    f"{nodes[datacenter]}. Add nodes, or lower cassandra.replication."
+                )
+        factors = "".join(f", {cql_quote(name)}: {count}" for name, count in replication.items())
+        await _run(
+            connection,
+            "CREATE KEYSPACE IF NOT EXISTS KEYSPACE_NAME"
+            f" WITH replication = {{'class': 'NetworkTopologyStrategy'{factors}}}",
+        )
+    if not (keyspace and keyspace.tables):
+        await _run(
+            connection,
+            f"CREATE TABLE IF NOT EXISTS KEYSPACE_NAME.{_FORMATS} (version int PRIMARY KEY)",
+        )
+
+
+async def _run(connection: Connection, statement: str) -> list[Any]:
+    name = connection.settings.keyspace
+    query = statement.replace("KEYSPACE_NAME", f'"{name}"', 1)
+
+    def run() -> list[Any]:
+        return list(connection.session.execute(query, timeout=_SCHEMA_SECONDS))
+
+    try:
+        return await asyncio.to_thread(run)
+    except Unauthorized as error:
+        raise StoreRefused(f"Cassandra's user lacks a permission on {name}: {error}") from error
+    except DRIVER_ERRORS as error:
+        raise unavailable(error) from error

@@ -1,0 +1,74 @@
+"""Keeps large values out of their cells: in chunks, named by their content."""
+
+from collections.abc import Iterator, Sequence
+from hashlib import blake2b
+
+from stretto_model.errors import Unavailable
+from stretto_storage.cassandra.cells import Cell, Cells, Table
+
+INLINE_BYTES = 8 * 1024
+CHUNK_BYTES = 512 * 1024
+
+_INLINE, _REFERENCE = b"\0", b"\1"
+
+
+class Spill:
+    """Packs values for their cells. `store` must return before any of those cells is written."""
+
+    def __init__(self) -> None:
+        self._chunks: dict[str, bytes] = {}
+        self._attachments: list[Cell] = []
+
+    def pack(self, value: bytes, scope: str, owner: str = "", inline: int = INLINE_BYTES) -> bytes:
+        """The chunks belong to `scope`, and are erased with the partition `owner`, if any."""
+        if len(value) <= inline:
+            return _INLINE + value
+        reference = _REFERENCE + len(value).to_bytes(4) + blake2b(value, digest_size=20).digest()
+        for number, partition in enumerate(_partitions(scope, reference)):
+            self._chunks[partition] = value[number * CHUNK_BYTES : (number + 1) * CHUNK_BYTES]
+            if owner:
+                self._attachments.append(attachment(owner, Table.PAYLOADS, partition))
+        return reference
+
+    async def store(self, cells: Cells) -> None:
+        # Equal names have equal values, so timestamps do not matter.
+        if self._attachments:
+            await cells.write([(cell, 1) for cell in self._attachments])
+        if self._chunks:
+            chunks = self._chunks.items()
+            await cells.write([(Cell(Table.PAYLOADS, name, "-", data), 1) for name, data in chunks])
+
+
+def attachment(owner: str, table: Table, partition: str) -> Cell:
+    """Records a partition that only its owner knows of, so that erasing can find it."""
+    return Cell(Table.ATTACHMENTS, owner, partition, table.encode())
+
+
+def unpacked_size(packed: bytes | None) -> int:
+    if not packed:
+        return 0
+    return len(packed) if packed[:1] == _INLINE else int.from_bytes(packed[1:5])
+
+
+async def unpack(
+    cells: Cells, packed: Sequence[bytes | None], scopes: Sequence[str]
+) -> list[bytes | None]:
+    values = [value[1:] if value else None for value in packed]
+    spilled = {
+        position: list(_partitions(scopes[position], value))
+        for position, value in enumerate(packed)
+        if value and value[0]
+    }
+    if spilled:
+        names = [name for partitions in spilled.values() for name in partitions]
+        chunks = iter(await cells.read([(Table.PAYLOADS, name, "-") for name in names]))
+        for position, partitions in spilled.items():
+            values[position] = whole = b"".join(next(chunks) or b"" for _ in partitions)
+            if len(whole) != unpacked_size(packed[position]):
+                raise Unavailable(f"A large value of {scopes[position]} is gone from Cassandra.")
+    return values
+
+
+def _partitions(scope: str, reference: bytes) -> Iterator[str]:
+    for number in range(-(-unpacked_size(reference) // CHUNK_BYTES)):
+        yield f"{scope}/value/{reference[5:].hex()}/{number}"

@@ -3,9 +3,10 @@ import secrets
 import pytest
 from hypothesis import settings
 
-from stretto_cli.embedded import embedded_backends, serve_engine
+from stretto_cli.embedded import embedded_backends
+from support.clusters import cluster_config, fresh_backends, keyspace  # noqa: F401
 from support.services import cassandra_server, redis_server  # noqa: F401
-from support.stage import Stage
+from support.stage import staged
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -18,13 +19,22 @@ def namespace():
     return f"test-{secrets.token_hex(4)}"
 
 
+@pytest.fixture(params=["embedded", "cluster"])
+def config(request):
+    """A cluster's configuration, or None. Whatever uses it is tested on both sets of adapters."""
+    return request.getfixturevalue("cluster_config") if request.param == "cluster" else None
+
+
 @pytest.fixture
-async def backends(tmp_path):
-    async with embedded_backends(tmp_path / "data", GRACE_SECONDS) as opened:
+async def backends(config, tmp_path):
+    opening = (
+        fresh_backends(config) if config else embedded_backends(tmp_path / "data", GRACE_SECONDS)
+    )
+    async with opening as opened:
         yield opened
 
 
 @pytest.fixture
-async def stage(backends, namespace):
-    async with serve_engine(backends, 0) as address, Stage(address, namespace) as opened:
+async def stage(config, backends, namespace):
+    async with staged(config, backends, namespace) as opened:
         yield opened

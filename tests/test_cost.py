@@ -7,9 +7,8 @@ import msgspec
 import pytest
 
 from stretto import Worker, task
-from stretto_cli.embedded import serve_engine
 from support.flows import fan_out, flow, fork, join, simple
-from support.stage import Stage
+from support.stage import staged
 from support.waiting import eventually
 
 READS = ("claim", "read_headers", "read_runs", "read_tasks", "read_notes", "page_tasks")
@@ -35,7 +34,7 @@ class MeteredStore:
         return read
 
     async def commit(self, steps):
-        for writes in filter(None, (step.writes for step in steps)):
+        for writes in filter(None, (step.writes for _, step in steps)):
             rows = [writes.header, *writes.tasks, *writes.seals.items(), *writes.notes.items()]
             self._count("written", [*rows, writes.record] if writes.record else rows)
             self.totals["largest header"] = max(self.totals["largest header"], len(writes.header))
@@ -80,12 +79,14 @@ def written_list(size):
 
 
 @pytest.fixture
-async def metered(backends, namespace):
+def config():
+    """What crosses the port is the same for any store. tests/cluster counts Cassandra's share."""
+
+
+@pytest.fixture
+async def metered(config, backends, namespace):
     store = MeteredStore(backends.runs)
-    async with (
-        serve_engine(replace(backends, runs=store), 0) as address,
-        Stage(address, namespace) as stage,
-    ):
+    async with staged(config, replace(backends, runs=store), namespace) as stage:
         yield store, stage
 
 

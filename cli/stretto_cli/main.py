@@ -12,7 +12,7 @@ os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 import typer
 
 from stretto._worker import THREAD_NAME
-from stretto_cli.commands import definitions, serving, workflows
+from stretto_cli.commands import cluster, definitions, serving, workflows
 
 app = typer.Typer(
     help="Stretto runs Conductor workflows through any crash, and can always say what remains.",
@@ -25,6 +25,7 @@ for command in (
     *(serving.dev, serving.run, serving.worker, definitions.register),
     *(workflows.start, workflows.status, workflows.remaining),
     *(workflows.pause, workflows.resume, workflows.terminate),
+    *(cluster.control_plane, cluster.evaluator, cluster.migrate, cluster.repair),
 ):
     app.command()(command)
 

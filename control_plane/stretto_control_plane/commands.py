@@ -1,10 +1,8 @@
 """Starts and steers runs. Each command is a signal, answered once its step is committed."""
 
 import asyncio
-import secrets
 from contextlib import suppress
 from hashlib import blake2b
-from itertools import count
 
 from msgspec import Struct
 
@@ -44,8 +42,6 @@ class Commands:
         self._listeners = listeners
         self._definitions = definitions
         self._queries = queries
-        self._sender = secrets.token_hex(8)
-        self._sent = count()
 
     async def start(self, namespace: str, request: StartRequest) -> tuple[RunKey, bool]:
         """The run, and whether this request made it."""
@@ -101,17 +97,23 @@ class Commands:
             raise
 
     async def _send(self, key: RunKey, command: Command) -> Answer:
-        subject = f"!{self._sender}{next(self._sent)}"
-        with self._listeners.answer(subject) as pending:
-            await self._signals.send([Signal(key, subject, command=command)])
-            try:
-                async with asyncio.timeout(_ANSWER_SECONDS):
-                    answer = await pending
-            except TimeoutError:
-                raise Unavailable(
-                    f"No evaluator answered within {_ANSWER_SECONDS} s. The request may still take "
-                    "effect; repeat it with the same request id."
-                ) from None
+        # Repeats share a subject, so they do not pile up while no evaluator runs.
+        digest = command.fingerprint.hex() if isinstance(command, Start) else ""
+        subject = f"!{key.namespace}/{key.id}/{type(command).__name__}{digest}/{command.request_id}"
+        if not digest:
+            await self._queries.run(key)
+        answer = None
+        try:
+            async with asyncio.timeout(_ANSWER_SECONDS):
+                while answer is None:
+                    with self._listeners.answer(subject) as pending:
+                        await self._signals.send([Signal(key, subject, command=command)])
+                        answer = await pending
+        except TimeoutError:
+            raise Unavailable(
+                f"No evaluator answered within {_ANSWER_SECONDS} s. The request may still take "
+                "effect; repeat it with the same request id."
+            ) from None
         if answer.error_code:
             raise error_from_code(answer.error_code, answer.error_message)
         return answer

@@ -1,17 +1,17 @@
 """Registering, reading and deleting definitions, and freezing one for a start."""
 
-import asyncio
 from hashlib import sha256
 
 from async_lru import alru_cache
 from msgspec import Struct
 
 from stretto_evaluator.blueprint.compiler import outline_start, snapshot
+from stretto_evaluator.blueprints import aside
 from stretto_model import payloads
 from stretto_model.arguments import check_text, page_number, page_size
 from stretto_model.errors import AlreadyExists, NotFound
 from stretto_model.validation import Checked, check_task_definition, check_workflow
-from stretto_storage.ports import Catalog
+from stretto_storage.ports import Catalog, Shelf
 
 
 class Frozen(Struct, frozen=True):
@@ -27,10 +27,10 @@ class Definitions:
         self._frozen = alru_cache(maxsize=4096)(self._freeze)
 
     async def register_workflow(self, namespace: str, data: bytes, *, overwrite: bool) -> Checked:
-        checked = await asyncio.to_thread(check_workflow, data)
-        key = (namespace, checked.name, checked.version)
-        if not await self._catalog.put_workflow(*key, checked.source, overwrite=overwrite):
-            stored = await self._catalog.get_workflow(*key)
+        checked = await aside(check_workflow, data)
+        key = (namespace, Shelf.WORKFLOWS, checked.name, checked.version)
+        if not await self._catalog.put(*key, checked.source, overwrite=overwrite):
+            stored = await self._catalog.get(*key)
             if stored is None or _canonical(stored) != _canonical(checked.source):
                 raise AlreadyExists(
                     f"A different version {checked.version} of {checked.name!r} is registered. "
@@ -40,7 +40,7 @@ class Definitions:
 
     async def workflow(self, namespace: str, name: str, version: int | None) -> bytes:
         check_text("The workflow's name", name, required=True)
-        if source := await self._catalog.get_workflow(namespace, name, version):
+        if source := await self._catalog.get(namespace, Shelf.WORKFLOWS, name, version):
             return source
         raise _no_workflow(namespace, name, version)
 
@@ -49,33 +49,40 @@ class Definitions:
     ) -> tuple[list[tuple[str, int]], str]:
         version, _, name = token.partition("/")
         after = (name, page_number(version)) if token else ("", 0)
-        page = await self._catalog.list_workflows(namespace, after, page_size(size))
+        page = await self._catalog.page(namespace, Shelf.WORKFLOWS, after, page_size(size))
         return page, f"{page[-1][1]}/{page[-1][0]}" if len(page) == page_size(size) else ""
 
     async def delete_workflow(self, namespace: str, name: str, version: int) -> None:
         check_text("The workflow's name", name, required=True)
-        if not await self._catalog.delete_workflow(namespace, name, version):
+        if not await self._catalog.delete(namespace, Shelf.WORKFLOWS, name, version):
             raise _no_workflow(namespace, name, version)
 
     async def register_task(self, namespace: str, data: bytes) -> Checked:
-        checked = await asyncio.to_thread(check_task_definition, data)
-        await self._catalog.put_task_definition(namespace, checked.name, checked.source)
+        checked = await aside(check_task_definition, data)
+        await self._catalog.put(
+            namespace, Shelf.TASKS, checked.name, 0, checked.source, overwrite=True
+        )
         return checked
 
     async def task(self, namespace: str, name: str) -> bytes:
         check_text("The task's name", name, required=True)
-        if found := await self._catalog.get_task_definitions(namespace, [name]):
+        if found := await self._catalog.get_each(namespace, Shelf.TASKS, [name]):
             return found[name]
         raise _no_task(namespace, name)
 
     async def list_tasks(self, namespace: str, size: int, token: str) -> tuple[list[str], str]:
         after = check_text("The page token", token)
-        page = await self._catalog.list_task_definitions(namespace, after, page_size(size))
+        page = [
+            name
+            for name, _ in await self._catalog.page(
+                namespace, Shelf.TASKS, (after, 0), page_size(size)
+            )
+        ]
         return page, page[-1] if len(page) == page_size(size) else ""
 
     async def delete_task(self, namespace: str, name: str) -> None:
         check_text("The task's name", name, required=True)
-        if not await self._catalog.delete_task_definition(namespace, name):
+        if not await self._catalog.delete(namespace, Shelf.TASKS, name, 0):
             raise _no_task(namespace, name)
 
     async def freeze(self, namespace: str, name: str, version: int | None) -> Frozen:
@@ -85,9 +92,9 @@ class Definitions:
         self, namespace: str, name: str, version: int | None, _revision: str
     ) -> Frozen:
         definition = await self.workflow(namespace, name, version)
-        version, task_names = await asyncio.to_thread(outline_start, definition)
+        version, task_names = await aside(outline_start, definition)
         source = snapshot(
-            definition, await self._catalog.get_task_definitions(namespace, task_names)
+            definition, await self._catalog.get_each(namespace, Shelf.TASKS, task_names)
         )
         digest = sha256(source).hexdigest()[:32]
         await self._catalog.put_blueprint(namespace, digest, source)

@@ -1,13 +1,26 @@
 """Requests that wait for an answer, or for a run to change."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import count
+from typing import NoReturn, TypeVar
 
+from stretto_model.errors import Unavailable
 from stretto_model.keys import RunKey
-from stretto_model.messages import Answer, Notice, RunUpdate
+from stretto_model.messages import Answer, Gap, Notice, RunUpdate
 from stretto_model.statuses import OPEN_RUN
 from stretto_storage.ports import Bus
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+_CHECK_SECONDS = 0.5
+# An evaluator can die between a step and its notice just as the queues lose its lease.
+_CHECKS_BETWEEN_NUDGES = 60
+
+# None asks for the command to be sent again.
+_Pending = asyncio.Future[Answer | None]
 
 
 class Watch:
@@ -18,41 +31,43 @@ class Watch:
         self._latest: RunUpdate | None = None
         self._changed = asyncio.Event()
 
-    def hear(self, update: RunUpdate) -> None:
-        if not (self._only_the_end and update.status in OPEN_RUN):
+    def hear(self, update: RunUpdate | None) -> None:
+        if not (update and self._only_the_end and update.status in OPEN_RUN):
             self._latest = update
             self._changed.set()
 
     async def next(self) -> RunUpdate | None:
+        """None if an update may have been missed."""
         await self._changed.wait()
         self._changed.clear()
         return self._latest
 
 
 class Listeners:
-    def __init__(self, bus: Bus) -> None:
-        self._answers: dict[str, asyncio.Future[Answer]] = {}
+    def __init__(self, bus: Bus, problem: Callable[[], str]) -> None:
+        self._problem = problem
+        self._answers: dict[str, set[_Pending]] = {}
         self._watches: dict[RunKey, set[Watch]] = {}
         bus.listen(self._hear)
 
     @contextmanager
-    def answer(self, subject: str) -> Iterator[asyncio.Future[Answer]]:
-        self._answers[subject] = future = asyncio.get_running_loop().create_future()
-        try:
-            yield future
-        finally:
-            del self._answers[subject]
+    def answer(self, subject: str) -> Iterator[_Pending]:
+        if problem := self._problem():
+            raise Unavailable(problem)
+        yield from _listed(self._answers, subject, asyncio.get_running_loop().create_future())
 
     @contextmanager
     def watch(self, run: RunKey, *, only_the_end: bool) -> Iterator[Watch]:
-        watch = Watch(only_the_end=only_the_end)
-        self._watches.setdefault(run, set()).add(watch)
-        try:
-            yield watch
-        finally:
-            self._watches[run].remove(watch)
-            if not self._watches[run]:
-                del self._watches[run]
+        yield from _listed(self._watches, run, Watch(only_the_end=only_the_end))
+
+    async def run(self) -> NoReturn:
+        checks = count(1)
+        while True:
+            await asyncio.sleep(_CHECK_SECONDS)
+            if self._problem():
+                self._ask_again()
+            elif next(checks) % _CHECKS_BETWEEN_NUDGES == 0:
+                self._nudge()
 
     def _hear(self, notices: Sequence[Notice]) -> None:
         for notice in notices:
@@ -60,6 +75,31 @@ class Listeners:
                 for watch in self._watches.get(notice.run, ()):
                     watch.hear(notice)
             elif isinstance(notice, Answer):
-                future = self._answers.get(notice.subject)
-                if future and not future.done():
-                    future.set_result(notice)
+                self._settle(notice.subject, notice)
+            elif isinstance(notice, Gap):
+                self._ask_again()
+                self._nudge()
+
+    def _settle(self, subject: str, answer: Answer | None) -> None:
+        for pending in self._answers.get(subject, ()):
+            if not pending.done():
+                pending.set_result(answer)
+
+    def _ask_again(self) -> None:
+        for subject in self._answers:
+            self._settle(subject, None)
+
+    def _nudge(self) -> None:
+        for watches in self._watches.values():
+            for watch in watches:
+                watch.hear(None)
+
+
+def _listed(lists: dict[K, set[V]], key: K, value: V) -> Iterator[V]:
+    lists.setdefault(key, set()).add(value)
+    try:
+        yield value
+    finally:
+        lists[key].remove(value)
+        if not lists[key]:
+            del lists[key]

@@ -2,10 +2,10 @@
 
 import asyncio
 from collections.abc import AsyncGenerator
-from typing import Protocol
 
 from msgspec import Struct
 
+from stretto_control_plane.evaluators import Evaluators
 from stretto_control_plane.listeners import Listeners
 from stretto_evaluator.blueprint import RunView
 from stretto_evaluator.blueprint.view import is_gathered
@@ -22,14 +22,6 @@ from stretto_storage.ports import Backends
 from stretto_storage.ports.facts import complete
 
 _SECONDS_BETWEEN_UPDATES = 0.1
-
-
-class RunInspector(Protocol):
-    """What only an evaluator can tell, since it takes the run's header."""
-
-    async def progress(self, key: RunKey) -> RunUpdate: ...
-
-    async def remaining(self, key: RunKey) -> Remaining: ...
 
 
 class RunDetails(Struct):
@@ -52,7 +44,7 @@ class Queries:
         backends: Backends,
         blueprints: BlueprintCache,
         listeners: Listeners,
-        inspector: RunInspector,
+        inspector: Evaluators,
     ) -> None:
         self._backends = backends
         self._blueprints = blueprints

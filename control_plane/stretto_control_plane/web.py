@@ -13,7 +13,8 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.routing import Route
 
-from stretto_control_plane.listening import LOOPBACK, port_taken
+from stretto_control_plane.plane import ControlPlane
+from stretto_serving.listening import LOOPBACK, port_taken
 
 
 class _Server(uvicorn.Server):
@@ -23,15 +24,18 @@ class _Server(uvicorn.Server):
         yield
 
 
-async def _health(request: Request) -> JSONResponse:
-    return JSONResponse({"healthy": True})
-
-
 @asynccontextmanager
-async def serve_http(port: int) -> AsyncIterator[int]:
+async def serve_http(plane: ControlPlane, port: int) -> AsyncIterator[int]:
     """Gives the port, which the system picks if `port` is 0."""
+
+    async def health(_: Request) -> JSONResponse:
+        problem, repair = plane.problem(), plane.repair
+        counts = {"restored": repair.restored, "mended": repair.mended}
+        body = {"healthy": not problem, "problem": problem, "repair": counts}
+        return JSONResponse(body, 503 if problem else 200)
+
     app = Starlette(
-        routes=[Route("/health", _health)],
+        routes=[Route("/health", health)],
         # Another Host is a web page that has pointed its own name at this machine.
         middleware=[Middleware(TrustedHostMiddleware, allowed_hosts=[LOOPBACK, "localhost"])],
     )

@@ -1,6 +1,8 @@
 """Keeps compiled blueprints, so that a step does not read its definition."""
 
 import asyncio
+from collections.abc import Callable
+from typing import TypeVar
 
 from cachetools import LRUCache
 
@@ -11,6 +13,14 @@ from stretto_storage.ports import Catalog
 
 _CACHED_NODES = 3 * MAX_NODES
 _OVERHEAD_IN_NODES = 10
+_QUICK_BYTES = 32 * 1024
+
+T = TypeVar("T")
+
+
+async def aside(read: Callable[[bytes], T], source: bytes) -> T:
+    """A large definition takes a second to read, which other runs must not wait for."""
+    return read(source) if len(source) <= _QUICK_BYTES else await asyncio.to_thread(read, source)
 
 
 class BlueprintCache:
@@ -37,8 +47,7 @@ class BlueprintCache:
             source = await self._catalog.get_blueprint(namespace, digest)
             if source is None:
                 raise Unavailable(f"The store has no blueprint {digest}.")
-            # A large definition takes a second, which other runs must not wait for.
-            blueprint = await asyncio.to_thread(compile_blueprint, source)
+            blueprint = await aside(compile_blueprint, source)
             self._compiled[namespace, digest] = blueprint
             return blueprint
         finally:

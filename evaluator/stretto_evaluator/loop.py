@@ -1,38 +1,42 @@
-"""The evaluator loop: lease, decide, commit, carry out the effects, acknowledge."""
+"""The evaluator loop: lease, claim, decide, commit, carry out the effects, acknowledge."""
 
 import asyncio
 import logging
 from collections.abc import Coroutine, Sequence
-from typing import Any, NoReturn
+from contextlib import suppress
+from typing import Any
 
 from stretto_evaluator.blueprint import Blueprint
 from stretto_evaluator.blueprints import BlueprintCache
 from stretto_evaluator.decider import blueprint_needed, decide
+from stretto_evaluator.effects import carry_out
 from stretto_model.clock import Clock, now_ms
 from stretto_model.errors import Unavailable
-from stretto_model.keys import TaskAddress
-from stretto_model.steps import Need, Reading, Step
-from stretto_storage.ports import Backends, Lease
+from stretto_model.steps import Need, Step
+from stretto_storage.ports import Backends, Claim, Lease
 from stretto_storage.ports.facts import answer
 
 logger = logging.getLogger(__name__)
 
-_LANES = 2
 _RUNS_PER_BATCH = 200
 _SIGNALS_PER_BATCH = 500
 # A run that needs more rounds of reads than this goes on alone, so the others do not wait.
 _SHARED_ROUNDS = 6
+_MOST_ALONE = 1_000
 _RETRY_DELAY_MS = 500
+_OUTBID_DELAY_MS = 10
 
 
 class _Evaluation:
-    __slots__ = ("lease", "need", "reading", "step")
+    __slots__ = ("claim", "lease", "need", "reading", "step")
 
-    def __init__(self, lease: Lease, reading: Reading[Step]) -> None:
+    def __init__(self, lease: Lease, claim: Claim, blueprint: Blueprint | None, now: int) -> None:
         self.lease = lease
-        self.reading = reading
+        self.claim = claim
+        self.reading = decide(lease.run, blueprint, claim.header, lease.signals, now)
         self.need: Need | None = None
         self.step: Step | None = None
+        self.advance(None)
 
     def advance(self, facts: Any) -> None:
         try:
@@ -43,82 +47,106 @@ class _Evaluation:
 
 class Evaluator:
     def __init__(
-        self, backends: Backends, blueprints: BlueprintCache, clock: Clock = now_ms
+        self, backends: Backends, blueprints: BlueprintCache, clock: Clock = now_ms, lanes: int = 2
     ) -> None:
+        """Lanes let one batch be decided while another is being stored."""
         self._backends = backends
         self._blueprints = blueprints
         self._clock = clock
+        self._lanes = lanes
+        self._idle: set[asyncio.Task[Any]] = set()
+        self._alone: set[asyncio.Task[None]] = set()
+        self._draining = False
+        self.evaluations = 0
+        self.outbid = 0
 
     async def run(self) -> None:
-        """Until cancelled. Lanes let one batch be decided while another is being stored."""
+        """Until cancelled or drained."""
         async with asyncio.TaskGroup() as self._group:
-            for _ in range(_LANES):
+            for _ in range(self._lanes):
                 self._group.create_task(self._lane())
 
-    async def _lane(self) -> NoReturn:
-        while True:
-            leases = await self._backends.signals.lease(_RUNS_PER_BATCH, _SIGNALS_PER_BATCH)
+    def drain(self) -> None:
+        """Takes no more work, so that `run` returns once the steps under way are done."""
+        self._draining = True
+        for lane in self._idle:
+            lane.cancel()
+
+    async def _lane(self) -> None:
+        lane = asyncio.current_task()
+        assert lane is not None
+        while not self._draining:
+            self._idle.add(lane)
+            leases = await self._lease()
+            self._idle.remove(lane)
             await self._guarded(leases, self._evaluate(leases))
             # Embedded backends may have answered without suspending.
             await asyncio.sleep(0)
 
+    async def _lease(self) -> list[Lease]:
+        while True:
+            if not self._backends.problem() and len(self._alone) < _MOST_ALONE:
+                with suppress(Unavailable):
+                    return await self._backends.signals.lease(_RUNS_PER_BATCH, _SIGNALS_PER_BATCH)
+            await asyncio.sleep(_RETRY_DELAY_MS / 1000)
+
     async def _guarded(self, leases: list[Lease], work: Coroutine[Any, Any, None]) -> None:
-        """`work` removes from `leases` those that it finishes or hands on."""
+        """`work` removes from `leases` those that it releases or hands on."""
         try:
             await work
         except Unavailable as error:
             logger.warning("Evaluation is delayed: %s", error)
-            await self._backends.signals.release(leases, _RETRY_DELAY_MS)
+            await self._release(leases, _RETRY_DELAY_MS)
         except Exception:
             if len(leases) == 1:
                 logger.exception("The workflow %s could not be evaluated", leases[0].run.id)
-                await self._backends.signals.release(leases, 10 * _RETRY_DELAY_MS)
+                await self._release(leases, 10 * _RETRY_DELAY_MS)
                 return
             # Find the run at fault, so that the others go on.
             for lease in leases:
-                alone = [lease]
+                lease.interrupted, alone = True, [lease]
                 await self._guarded(alone, self._evaluate(alone))
 
     async def _evaluate(self, leases: list[Lease]) -> None:
-        headers = await self._backends.runs.claim(leases)
+        self.evaluations += len(leases)
+        claims = list(zip(leases, await self._backends.runs.claim(leases), strict=True))
+        await self._give_way(leases, [lease for lease, claim in claims if claim is None])
+        if left := [(e.run, claim.unfinished) for e, claim in claims if claim and claim.unfinished]:
+            await carry_out(self._backends, left)
         now = self._clock()
         batch = []
-        for lease, header in zip(list(leases), headers, strict=True):
-            blueprint: Blueprint | None = None
-            if digest := blueprint_needed(header, lease.signals):
+        for lease, claim in claims:
+            if claim is None:
+                continue
+            blueprint = None
+            if digest := blueprint_needed(claim.header, lease.signals):
                 blueprint = self._blueprints.cached(lease.run.namespace, digest)
                 if blueprint is None:
-                    self._hand_on(leases, lease, self._evaluate_alone(lease, header, digest))
+                    self._hand_on(leases, lease, self._evaluate_alone(lease, claim, digest))
                     continue
-            evaluation = _Evaluation(
-                lease, decide(lease.run, blueprint, header, lease.signals, now)
-            )
-            evaluation.advance(None)
-            batch.append(evaluation)
+            batch.append(_Evaluation(lease, claim, blueprint, now))
 
         for _ in range(_SHARED_ROUNDS):
             await self._feed(batch)
         for evaluation in batch:
             if evaluation.need:
                 self._hand_on(leases, evaluation.lease, self._finish_alone(evaluation))
-        await self._commit(leases, [each.step for each in batch if each.step])
+        await self._commit(leases, batch)
 
     def _hand_on(self, leases: list[Lease], lease: Lease, work: Coroutine[Any, Any, None]) -> None:
         leases.remove(lease)
-        self._group.create_task(self._guarded([lease], work))
+        self._alone.add(task := self._group.create_task(self._guarded([lease], work)))
+        task.add_done_callback(self._alone.discard)
 
-    async def _evaluate_alone(self, lease: Lease, header: bytes | None, digest: str) -> None:
+    async def _evaluate_alone(self, lease: Lease, claim: Claim, digest: str) -> None:
         blueprint = await self._blueprints.get(lease.run.namespace, digest)
-        reading = decide(lease.run, blueprint, header, lease.signals, self._clock())
-        evaluation = _Evaluation(lease, reading)
-        evaluation.advance(None)
-        await self._finish_alone(evaluation)
+        await self._finish_alone(_Evaluation(lease, claim, blueprint, self._clock()))
 
     async def _finish_alone(self, evaluation: _Evaluation) -> None:
         while evaluation.step is None:
             await asyncio.sleep(0)
             await self._feed([evaluation])
-        await self._commit([evaluation.lease], [evaluation.step])
+        await self._commit([evaluation.lease], [evaluation])
 
     async def _feed(self, batch: Sequence[_Evaluation]) -> None:
         if waiting := [(each, each.need) for each in batch if each.need]:
@@ -126,21 +154,29 @@ class Evaluator:
             for (evaluation, _), facts in zip(waiting, answers, strict=True):
                 evaluation.advance(facts)
 
-    async def _commit(self, leases: list[Lease], steps: list[Step]) -> None:
-        await self._backends.runs.commit(steps)
-        await self._carry_out(steps)
+    async def _commit(self, leases: list[Lease], batch: list[_Evaluation]) -> None:
+        if not (decided := [(each, each.step) for each in batch if each.step]):
+            return
+        stands = await self._backends.runs.commit([(each.claim, step) for each, step in decided])
+        effects, lost = [], []
+        for (evaluation, step), committed in zip(decided, stands, strict=True):
+            if committed:
+                effects.append((step.run, step.effects))
+            else:
+                lost.append(evaluation.lease)
+        await carry_out(self._backends, effects)
+        await self._give_way(leases, lost)
         # Last: a crash before this line repeats the signals, which does no harm.
         await self._backends.signals.finish(leases)
 
-    async def _carry_out(self, steps: list[Step]) -> None:
-        backends = self._backends
-        if tasks := [TaskAddress(s.run, key) for s in steps for key in s.effects.withdraw]:
-            await backends.tasks.remove(tasks)
-        if timers := [(s.run, subject) for s in steps for subject in s.effects.disarm]:
-            await backends.signals.disarm(timers)
-        if signals := [signal for s in steps for signal in s.effects.signals]:
-            await backends.signals.send(signals)
-        if queued := [task for s in steps for task in s.effects.enqueue]:
-            await backends.tasks.push(queued)
-        if notices := [notice for s in steps for notice in s.effects.notices]:
-            await backends.bus.publish(notices)
+    async def _give_way(self, leases: list[Lease], lost: list[Lease]) -> None:
+        if lost:
+            self.outbid += len(lost)
+            for lease in lost:
+                leases.remove(lease)
+            await self._release(lost, _OUTBID_DELAY_MS)
+
+    async def _release(self, leases: list[Lease], delay_ms: int) -> None:
+        # A lease that cannot be released expires.
+        with suppress(Unavailable):
+            await self._backends.signals.release(leases, delay_ms)

@@ -33,13 +33,13 @@ class Inspector:
         self._clock = clock
 
     async def progress(self, key: RunKey) -> RunUpdate:
-        header = await self._header(key)
+        header = await self.header(key)
         return RunUpdate(
             key, header.step, header.run.status, header.finished_tasks, header.total_tasks
         )
 
     async def remaining(self, key: RunKey) -> Remaining:
-        run = (await self._header(key)).run
+        run = (await self.header(key)).run
         blueprint = await self._blueprints.get(key.namespace, run.blueprint)
         queues = await self._backends.tasks.depths(key.namespace)
         scene = Scene(key, run.status, self._clock(), {queue.task_type: queue for queue in queues})
@@ -56,7 +56,7 @@ class Inspector:
         items = report.items()
         return Remaining(key.id, run.name, run.status, run.reason, report.counts, *items)
 
-    async def _header(self, key: RunKey) -> Header:
+    async def header(self, key: RunKey) -> Header:
         [stored] = await self._backends.runs.read_headers([key])
         if stored is None:
             raise no_such_run(key.id)

@@ -1,6 +1,6 @@
 from stretto import Progress, Queue, WorkCounts
 from support.flows import fan_out, flow, fork, join, simple, with_rules
-from support.outcomes import failure, until_equal, until_item
+from support.outcomes import failure, until_equal, until_item, until_queues
 from support.streams import Stream, credit
 
 
@@ -96,6 +96,6 @@ async def test_queue_depths_count_ready_delayed_and_running_tasks_and_workers(st
     stream = await Stream.open(stage, credit(t=1, idle=1))
     await stream.delivery()
     expected = [Queue("idle", workers=1), Queue("t", ready=2, delayed=1, running=1, workers=1)]
-    await until_equal(stage.client.queues, expected)
+    await until_queues(stage.client, *expected)
     await run.terminate()
-    await until_equal(stage.client.queues, [Queue("idle", workers=1), Queue("t", workers=1)])
+    await until_queues(stage.client, Queue("idle", workers=1), Queue("t", workers=1))

@@ -115,10 +115,9 @@ async def test_a_wide_fan_out_that_finished_while_paused_ends_after_the_resume(s
     async with Worker(stage.client, counting(seen), concurrency=500):
         await eventually(lambda: len(seen) == WIDTH)
     assert (await run.info()).status == "PAUSED"
-    while_paused = (await run.remaining()).counts
+    await until_item(run, "f", fan_out=WorkCounts(done=WIDTH))
     await run.resume()
     assert await run.result() == {"joined": WIDTH}
-    assert while_paused == WorkCounts(done=WIDTH + 1)
 
 
 @pytest.mark.parametrize("moment", ["expanding", "expanded"])

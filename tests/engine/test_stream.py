@@ -3,7 +3,7 @@ import pytest
 from stretto import Queue
 from stretto_proto.v1 import tasks_pb2 as pb
 from support.flows import fan_out, flow, fork, join, simple, with_rules
-from support.outcomes import failure, refusal, until_equal, until_history
+from support.outcomes import failure, refusal, until_history, until_queues
 from support.stage import history
 from support.streams import Stream, credit, result
 
@@ -20,11 +20,11 @@ async def test_a_worker_holds_no_more_than_its_credit(stage):
     await stage.start(flow(fan_out("f", "t"), join("j")), {"items": [0] * 6})
     stream = await Stream.open(stage, credit(total=2, t=5))
     first, _ = await stream.delivery(), await stream.delivery()
-    await until_equal(stage.client.queues, [Queue("t", ready=4, running=2, workers=1)])
+    await until_queues(stage.client, Queue("t", ready=4, running=2, workers=1))
     assert await stream.report(result(first)) == "ACCEPTED"
-    await until_equal(stage.client.queues, [Queue("t", ready=3, running=2, workers=1)])
+    await until_queues(stage.client, Queue("t", ready=3, running=2, workers=1))
     await stream.send(credit=credit(total=9, t=3))
-    await until_equal(stage.client.queues, [Queue("t", ready=2, running=3, workers=1)])
+    await until_queues(stage.client, Queue("t", ready=2, running=3, workers=1))
 
 
 async def test_a_worker_that_reconnects_keeps_its_task_and_may_repeat_its_result(stage):
@@ -85,7 +85,7 @@ async def test_a_canceled_task_keeps_its_slot_until_it_is_released(stage):
     await run.terminate()
     assert await stream.cancellation() == delivery.task_id
     following = await stage.start(ONE)
-    await until_equal(stage.client.queues, [Queue("a", ready=1, workers=1)])
+    await until_queues(stage.client, Queue("a", ready=1, workers=1))
     await stream.send(released_task_ids=[delivery.task_id])
     assert (await stream.delivery()).workflow_id == following.id
 

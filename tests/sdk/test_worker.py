@@ -17,7 +17,7 @@ from stretto import (
     task,
 )
 from support.flows import fan_out, flow, join, simple, with_rules
-from support.outcomes import attempts, failure, until_equal, until_history
+from support.outcomes import attempts, failure, until_history, until_queues
 from support.processes import free_port
 from support.stage import history
 from support.waiting import eventually
@@ -171,7 +171,7 @@ async def test_a_worker_runs_no_more_than_its_concurrency(stage):
     gate = Gate()
     async with Worker(stage.client, gate.tasks, concurrency=2, worker_id="box"):
         run = await stage.start(flow(fan_out("f", "t"), join("j")), {"items": [0] * 5})
-        await until_equal(stage.client.queues, [Queue("t", ready=3, running=2, workers=1)])
+        await until_queues(stage.client, Queue("t", ready=3, running=2, workers=1))
         await eventually(lambda: gate.entered == 2)
         gate.opened.set()
         assert len(await run.result()) == 5
@@ -196,7 +196,7 @@ async def test_leaving_finishes_running_tasks_and_takes_no_new_ones(stage):
     run = await stage.start(ONE)
     await eventually(lambda: gate.entered)
     leaving = asyncio.create_task(worker.__aexit__())
-    await until_equal(stage.client.queues, [Queue("t", running=1)])
+    await until_queues(stage.client, Queue("t", running=1))
     later = await stage.start(ONE)
     gate.opened.set()
     await leaving
@@ -237,7 +237,7 @@ async def test_a_canceled_plain_handler_keeps_its_slot_until_it_returns(stage):
         await eventually(entered.is_set)
         await run.terminate()
         following = await stage.start(ONE)
-        await until_equal(stage.client.queues, [Queue("t", ready=1, workers=1)])
+        await until_queues(stage.client, Queue("t", ready=1, workers=1))
         release.set()
         assert await following.result() == {"result": True}
     [canceled] = await attempts(run, "t")

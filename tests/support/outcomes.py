@@ -3,6 +3,7 @@
 import grpc
 import pytest
 from google.rpc import error_details_pb2, status_pb2
+from msgspec import structs
 
 from stretto import WorkflowFailed
 from support.stage import history
@@ -57,3 +58,12 @@ async def refusal(call):
         if not detail.Unpack(info):
             detail.Unpack(request)
     return caught.value.code().name, info.reason, *[v.field for v in request.field_violations]
+
+
+async def until_queues(client, *expected):
+    """Waits for these counts, however long the tasks have been ready."""
+
+    async def counts():
+        return [structs.replace(queue, ready_since_ms=0) for queue in await client.queues()]
+
+    await until_equal(counts, [*expected])

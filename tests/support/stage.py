@@ -1,10 +1,13 @@
 """A running engine as a test sees it: the SDK, and the raw API for playing a worker by hand."""
 
 import json
+from contextlib import AsyncExitStack, asynccontextmanager
 
 import grpc
 
 from stretto import Client
+from stretto_cli.cluster import serve_control_plane, serve_evaluator
+from stretto_cli.embedded import serve_engine
 from stretto_proto.v1 import (
     definitions_pb2_grpc,
     records_pb2,
@@ -14,9 +17,22 @@ from stretto_proto.v1 import (
 )
 
 
+@asynccontextmanager
+async def staged(config, backends, namespace):
+    async with AsyncExitStack() as stack:
+        if config:
+            await stack.enter_async_context(serve_evaluator(config, backends))
+        serving = (
+            serve_control_plane(config, backends, 0) if config else serve_engine(backends, 0, 0)
+        )
+        address, http_address = await stack.enter_async_context(serving)
+        yield await stack.enter_async_context(Stage(address, namespace, http_address))
+
+
 class Stage:
-    def __init__(self, address, namespace):
+    def __init__(self, address, namespace, http_address=None):
         self.address = address
+        self.http_address = http_address
         self.namespace = namespace
         self.metadata = (("x-stretto-namespace", namespace),)
         self.client = Client(address, namespace=namespace, patience=10)

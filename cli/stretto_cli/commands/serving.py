@@ -1,7 +1,6 @@
 """Commands that run a server or a worker. They import the engine only when they need it."""
 
 import asyncio
-import gc
 import logging
 import math
 import os
@@ -19,6 +18,7 @@ from stretto import Client, InvalidArgument, Worker
 from stretto._worker import DEFAULT_CONCURRENCY
 from stretto_cli.commands import options
 from stretto_cli.commands.definitions import read_checked, register_one
+from stretto_cli.engine import collect_garbage_less_often
 from stretto_cli.files import is_workflow, load_tasks, read_input
 from stretto_cli.output import print_json, say
 from stretto_cli.running import Exit, log_to_stderr, perform, reported, until_stopped
@@ -45,17 +45,14 @@ def dev(
 ) -> None:
     """Run a server on this machine. It needs nothing but Python."""
     from stretto_cli.embedded import embedded_backends, serve_engine
-    from stretto_control_plane.listening import LOOPBACK
-    from stretto_control_plane.web import serve_http
 
     async def serve() -> None:
         async with (
             embedded_backends(data, worker_grace) as backends,
-            serve_engine(backends, grpc_port) as address,
-            serve_http(http_port) as port,
+            serve_engine(backends, grpc_port, http_port) as (grpc, http),
         ):
-            _collect_garbage_less_often()
-            say(f"Stretto is ready: gRPC at {address}, HTTP at {LOOPBACK}:{port}, data in {data}")
+            collect_garbage_less_often()
+            say(f"Stretto is ready: gRPC at {grpc}, HTTP at {http}, data in {data}")
             await asyncio.Future()
 
     log_to_stderr(logging.INFO)
@@ -108,14 +105,14 @@ def run(
         async with AsyncExitStack() as stack:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="stretto-")))
             backends = await stack.enter_async_context(embedded_backends(folder, _GRACE_SECONDS))
-            address = await stack.enter_async_context(serve_engine(backends, 0))
+            address, _ = await stack.enter_async_context(serve_engine(backends, 0))
             client = await stack.enter_async_context(Client(address))
             for place, definition in definitions:
                 await register_one(client, place, definition)
             if tasks:
                 serving = Worker(client, tasks, concurrency=concurrency, drain_seconds=0)
                 await stack.enter_async_context(serving)
-            _collect_garbage_less_often()
+            collect_garbage_less_often()
             started = await client.start(name, data)
             jobs = [
                 asyncio.create_task(wait_for(started, name)),
@@ -166,9 +163,3 @@ def _prints_to_stderr() -> Iterator[None]:
         sys.stdout.flush()
         os.dup2(saved, 1)
         os.close(saved)
-
-
-def _collect_garbage_less_often() -> None:
-    # Batches make many short-lived objects and almost no cycles.
-    gc.freeze()
-    gc.set_threshold(20_000, 20, 20)

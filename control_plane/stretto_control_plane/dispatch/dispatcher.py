@@ -16,7 +16,7 @@ from stretto_model.clock import Clock, now_ms
 from stretto_model.errors import Unavailable
 from stretto_model.keys import TaskAddress, no_such_task
 from stretto_model.limits import MAX_PAGE_SIZE, MAX_POLL_WAIT_MS, MAX_WORKER_SLOTS
-from stretto_model.messages import POLLED, Notice, SessionOpened, Withdrawn, queued_task
+from stretto_model.messages import POLLED, Gap, Notice, SessionOpened, Withdrawn, queued_task
 from stretto_model.payloads import batches
 from stretto_storage.ports import Backends, Presence
 
@@ -35,6 +35,7 @@ class Dispatcher:
         self._reports = Reports(backends, self._handover, clock)
         self._sessions: dict[tuple[str, str], Session] = {}
         self._polls: dict[str, Presence] = {}
+        self._unsure = asyncio.Event()
         backends.bus.listen(self._hear)
 
     @asynccontextmanager
@@ -69,7 +70,7 @@ class Dispatcher:
         token = _POLL + secrets.token_hex(8)
         ticket = Ticket(self._lines, namespace, token)
         deadline = asyncio.get_running_loop().time() + wait_ms / 1000
-        presence = Presence(namespace, f"{_POLL}{task_type}:{worker_id}", [task_type])
+        presence = Presence(namespace, f"{_POLL}{task_type}:{worker_id}", [task_type], worker_id)
         self._polls[token] = presence
         try:
             await self._backends.tasks.attend([presence])
@@ -99,8 +100,14 @@ class Dispatcher:
         queues = self._backends.tasks
         healthy_rounds = _RENEWALS_PER_GRACE
         while True:
-            await asyncio.sleep(queues.grace_ms / 1000 / _RENEWALS_PER_GRACE)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(queues.grace_ms / 1000 / _RENEWALS_PER_GRACE):
+                    await self._unsure.wait()
             try:
+                if self._unsure.is_set() or not healthy_rounds:
+                    self._unsure.clear()
+                    healthy_rounds = 0
+                    await queues.announce()
                 # Renew first: after a stall, this server's own workers are not the absent ones.
                 await self._renew()
                 healthy_rounds += 1
@@ -147,3 +154,5 @@ class Dispatcher:
                 other = self._sessions.get((notice.namespace, notice.holder))
                 if other and other.stream != notice.stream:
                     other.supersede()
+            elif isinstance(notice, Gap):
+                self._unsure.set()

@@ -60,6 +60,7 @@ class Handover:
                 started_at=(before.started_at if before else 0) or now,
                 updated_at=now,
                 output=before.output if before else EMPTY,
+                stamp=before.stamp if before else 0,
             )
             updates.append((address, progress))
             deliveries.append(Delivery(address, row, token))
@@ -140,4 +141,6 @@ def _undelivered(progress: Progress, now: int) -> Progress:
         return progress
     deliveries = progress.deliveries - 1
     started_at = progress.started_at if deliveries else 0
-    return Progress(False, deliveries, "", "", "", started_at, now, now, progress.output)
+    return Progress(
+        False, deliveries, "", "", "", started_at, now, now, progress.output, stamp=progress.stamp
+    )

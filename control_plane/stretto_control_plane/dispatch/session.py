@@ -72,7 +72,7 @@ class Session:
     @property
     def presence(self) -> Presence:
         serving = [name for name, count in self._slots.items() if count and self._total_slots]
-        return Presence(self.taker.namespace, self.taker.holder, serving)
+        return Presence(self.taker.namespace, self.taker.holder, serving, self.taker.worker_id)
 
     def grant(self, slots: Mapping[str, int], total: int) -> None:
         check_range("total_slots", total, 0, MAX_WORKER_SLOTS)

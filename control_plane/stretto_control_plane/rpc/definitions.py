@@ -1,10 +1,10 @@
 """stretto.v1.DefinitionService."""
 
 from stretto_control_plane.plane import ControlPlane
-from stretto_control_plane.rpc.calls import Context, rpc
 from stretto_model.validation import Checked
 from stretto_proto.v1 import definitions_pb2 as pb
 from stretto_proto.v1.definitions_pb2_grpc import DefinitionServiceServicer
+from stretto_serving.calls import Context, rpc
 
 
 def _warnings(checked: Checked) -> list[pb.Problem]:

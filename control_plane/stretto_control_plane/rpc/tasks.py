@@ -10,7 +10,6 @@ from stretto_control_plane.dispatch.handover import Delivery
 from stretto_control_plane.dispatch.reports import Heartbeat, Result, Verdict
 from stretto_control_plane.dispatch.session import Outgoing, Session
 from stretto_control_plane.plane import ControlPlane
-from stretto_control_plane.rpc.calls import Context, rpc, write
 from stretto_control_plane.rpc.messages import task_message
 from stretto_model.errors import InvalidArgument
 from stretto_model.payloads import EMPTY, batches
@@ -18,6 +17,7 @@ from stretto_model.statuses import TaskStatus
 from stretto_proto.v1 import records_pb2
 from stretto_proto.v1 import tasks_pb2 as pb
 from stretto_proto.v1.tasks_pb2_grpc import TaskServiceServicer
+from stretto_serving.calls import Context, rpc, write
 
 _STATUSES = {records_pb2.TaskStatus.Value(f"TASK_STATUS_{each}"): each for each in TaskStatus}
 _VERDICTS = {each: pb.Verdict.Value(f"VERDICT_{each}") for each in Verdict}

@@ -4,7 +4,6 @@ from contextlib import aclosing
 
 from stretto_control_plane.commands import StartRequest
 from stretto_control_plane.plane import ControlPlane
-from stretto_control_plane.rpc.calls import Context, rpc
 from stretto_control_plane.rpc.messages import remaining_message, task_message, workflow_message
 from stretto_model.errors import InvalidArgument
 from stretto_model.keys import run_key
@@ -12,6 +11,7 @@ from stretto_model.payloads import EMPTY
 from stretto_proto.v1 import records_pb2
 from stretto_proto.v1 import workflows_pb2 as pb
 from stretto_proto.v1.workflows_pb2_grpc import WorkflowServiceServicer
+from stretto_serving.calls import Context, rpc
 
 
 def _start_request(request: pb.StartWorkflowRequest) -> StartRequest:

@@ -11,7 +11,7 @@ from stretto_evaluator.decider.header import Enter, Header, Sweep
 from stretto_model import payloads
 from stretto_model.errors import AlreadyExists, InvalidArgument, WrongState
 from stretto_model.keys import Place, RunKey
-from stretto_model.messages import Command, Pause, Resume, Start, Terminate
+from stretto_model.messages import Command, Pause, Resume, Review, Start, Terminate
 from stretto_model.records import INPUT_NOTE
 from stretto_model.statuses import OPEN_RUN, WorkflowStatus
 
@@ -36,10 +36,7 @@ def apply(draft: Draft, command: Command) -> bool:
     """Raises the refusal, if any. Returns False for a start that found another's run."""
     if isinstance(command, Start):
         return _is_same_start(draft, command)
-    recent = draft.header.recent_commands
-    request = f"{type(command).__name__}/{command.request_id}"
-    digest = blake2b(request.encode(), digest_size=8).digest()
-    if digest in recent:
+    if has_applied(draft.header, command):
         return True
     match command:
         case Pause():
@@ -48,9 +45,22 @@ def apply(draft: Draft, command: Command) -> bool:
             _resume(draft)
         case Terminate():
             _terminate(draft, command.reason)
-    recent.append(digest)
+        case Review():
+            if draft.advancing:
+                _review_all(draft.header)
+    recent = draft.header.recent_commands
+    recent.append(_digest(command))
     del recent[:-_REMEMBERED_COMMANDS]
     return True
+
+
+def has_applied(header: Header, command: Command) -> bool:
+    return _digest(command) in header.recent_commands
+
+
+def _digest(command: Command) -> bytes:
+    request = f"{type(command).__name__}/{command.request_id}"
+    return blake2b(request.encode(), digest_size=8).digest()
 
 
 def _is_same_start(draft: Draft, start: Start) -> bool:
@@ -92,7 +102,10 @@ def _resume(draft: Draft) -> None:
     _set_status(draft, WorkflowStatus.RUNNING)
     _restart_deadline(draft)
     # Results and timers that came during the pause were left in their rows.
-    header = draft.header
+    _review_all(draft.header)
+
+
+def _review_all(header: Header) -> None:
     others = [job for job in header.agenda if not isinstance(job, Sweep)]
     header.agenda = [Sweep(header.sealed_through), *others]
 

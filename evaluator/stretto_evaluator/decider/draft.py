@@ -29,7 +29,7 @@ class Draft(RunView):
         # Decoded payloads, so that many references into one decode it once.
         self.documents: dict[tuple[str, str], Any] = {}
         self._tasks: list[Task] = []
-        self._seals: dict[str, Outcome] = {}
+        self._seals: dict[str, Outcome | None] = {}
         self._notes: dict[str, bytes] = {}
         self._tallies: dict[Place, Tally] = {}
         self._rows_left = SLICE
@@ -153,6 +153,7 @@ class Draft(RunView):
         record = header.run if self.record_changed else None
         state = encode_header(header)
         writes = Writes(header.step, state, wake_at, self._tasks, self._seals, self._notes, record)
+        writes.open = header.run.status in OPEN_RUN
         return Step(self.key, writes, effects)
 
     def _wake_at(self) -> int | None:

@@ -1,0 +1,96 @@
+"""The engine as separate processes, on Cassandra and Redis."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from stretto_cli.config import Config
+from stretto_cli.engine import alongside
+from stretto_control_plane.evaluators import connect_evaluators
+from stretto_control_plane.plane import ControlPlane
+from stretto_control_plane.repair import Repair
+from stretto_control_plane.rpc import server as control_plane_rpc
+from stretto_control_plane.web import serve_http
+from stretto_evaluator import rpc as evaluator_rpc
+from stretto_evaluator.blueprints import BlueprintCache
+from stretto_evaluator.desk import Desk
+from stretto_evaluator.loop import Evaluator
+from stretto_model.errors import Unavailable
+from stretto_serving.listening import LOOPBACK
+from stretto_storage.cassandra import open_cassandra
+from stretto_storage.ports import Backends
+from stretto_storage.redis import open_redis
+
+logger = logging.getLogger(__name__)
+
+_LANES = 2
+_STEPS_DRAIN_SECONDS = 20
+_RECONNECT_SECONDS = 1
+
+
+@asynccontextmanager
+async def cluster_backends(config: Config) -> AsyncIterator[Backends]:
+    grace_ms = round(config.control_plane.worker_grace_seconds * 1000)
+    async with (
+        open_redis(config.redis, grace_ms) as redis,
+        open_cassandra(config.cassandra) as store,
+    ):
+        yield Backends(
+            store.catalog,
+            store.runs,
+            redis.signals,
+            redis.tasks,
+            redis.bus,
+            lambda: store.problem() or redis.problem(),
+        )
+
+
+@asynccontextmanager
+async def awaited_backends(config: Config) -> AsyncIterator[Backends]:
+    """A server may start before its backends do."""
+    async with AsyncExitStack() as stack:
+        reported = ""
+        while True:
+            try:
+                backends = await stack.enter_async_context(cluster_backends(config))
+                break
+            except Unavailable as error:
+                if str(error) != reported:
+                    logger.warning("Waiting: %s", reported := str(error))
+                await asyncio.sleep(_RECONNECT_SECONDS)
+        yield backends
+
+
+@asynccontextmanager
+async def serve_control_plane(
+    config: Config, backends: Backends, drain_seconds: float = 2
+) -> AsyncIterator[tuple[str, str]]:
+    """Gives the gRPC and HTTP addresses."""
+    settings = config.control_plane
+    async with connect_evaluators(settings.evaluators) as evaluators:
+        repair = Repair(backends, settings.repair_pause_seconds)
+        plane = ControlPlane(backends, BlueprintCache(backends.catalog), evaluators, repair)
+        async with (
+            alongside(plane.run()),
+            control_plane_rpc.serve_grpc(plane, settings.grpc_port, drain_seconds) as grpc,
+            serve_http(plane, settings.http_port) as http,
+        ):
+            yield f"{LOOPBACK}:{grpc}", f"{LOOPBACK}:{http}"
+
+
+@asynccontextmanager
+async def serve_evaluator(config: Config, backends: Backends) -> AsyncIterator[str]:
+    """Gives the gRPC address. On the way out it finishes its steps, so no lease has to expire."""
+    blueprints = BlueprintCache(backends.catalog)
+    evaluator = Evaluator(backends, blueprints, lanes=_LANES)
+    desk = Desk(backends, blueprints)
+    async with (
+        alongside(evaluator.run()) as running,
+        evaluator_rpc.serve_grpc(desk, evaluator, config.evaluator.grpc_port) as port,
+    ):
+        try:
+            yield f"{LOOPBACK}:{port}"
+        finally:
+            evaluator.drain()
+            await asyncio.wait([running], timeout=_STEPS_DRAIN_SECONDS)

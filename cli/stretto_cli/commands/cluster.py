@@ -1,0 +1,100 @@
+"""Commands that run or look after a cluster. They alone need its drivers."""
+
+import asyncio
+import logging
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from stretto import InvalidArgument
+from stretto_cli.commands import options
+from stretto_cli.engine import collect_garbage_less_often
+from stretto_cli.output import print_json, say, show
+from stretto_cli.running import log_to_stderr, perform, reported, until_stopped
+
+if TYPE_CHECKING:
+    from stretto_cli.config import Config
+
+ConfigFile = Annotated[
+    Path,
+    typer.Option("--config", envvar="STRETTO_CONFIG", metavar="FILE", help="The cluster's TOML."),
+]
+
+
+def control_plane(file: ConfigFile) -> None:
+    """Serve a cluster's API, hand its tasks to workers, and repair its queues."""
+    config = _read(file)
+    from stretto_cli.cluster import awaited_backends, serve_control_plane
+
+    async def serve() -> None:
+        async with (
+            awaited_backends(config) as backends,
+            serve_control_plane(config, backends) as (grpc, http),
+        ):
+            collect_garbage_less_often()
+            say(f"The control plane is ready: gRPC at {grpc}, HTTP at {http}")
+            await asyncio.Future()
+
+    perform(until_stopped(serve()))
+
+
+def evaluator(file: ConfigFile) -> None:
+    """Decide the next steps of a cluster's workflows."""
+    config = _read(file)
+    from stretto_cli.cluster import awaited_backends, serve_evaluator
+
+    async def serve() -> None:
+        async with awaited_backends(config) as backends, serve_evaluator(config, backends) as grpc:
+            collect_garbage_less_often()
+            say(f"The evaluator is ready: gRPC at {grpc}")
+            await asyncio.Future()
+
+    perform(until_stopped(serve()))
+
+
+def migrate(file: ConfigFile, as_json: options.AsJson = False) -> None:
+    """Create a cluster's keyspace, or bring it up to this version's format."""
+    settings = _read(file, as_json=as_json).cassandra
+    from stretto_storage import cassandra
+
+    async def work() -> None:
+        before, after = await cassandra.migrate(settings)
+        if as_json:
+            print_json({"keyspace": settings.keyspace, "format_before": before, "format": after})
+        else:
+            verb = "already has" if before == after else "now has"
+            show(f"The keyspace {settings.keyspace} {verb} format {after}.")
+
+    perform(work(), as_json=as_json)
+
+
+def repair(file: ConfigFile, as_json: options.AsJson = False) -> None:
+    """Check every open workflow against the queues, and put back what is missing."""
+    config = _read(file, as_json=as_json)
+    from stretto_cli.cluster import cluster_backends
+    from stretto_control_plane.repair import Repair
+
+    async def work() -> None:
+        async with cluster_backends(config) as backends:
+            mended = await Repair(backends).patrol()
+        if as_json:
+            print_json({"mended": mended})
+        else:
+            show(f"Mended {mended:,} queued tasks and timers." if mended else "Nothing to mend.")
+
+    perform(work(), as_json=as_json)
+
+
+def _read(file: Path, *, as_json: bool = False) -> "Config":
+    log_to_stderr(logging.INFO)
+    with reported(as_json=as_json):
+        if not (find_spec("cassandra") and find_spec("redis")):
+            raise InvalidArgument(
+                "A cluster needs the drivers for Cassandra and Redis. "
+                "Install Stretto with its extra: pip install '.[cluster]'"
+            )
+        from stretto_cli.config import read_config
+
+        return read_config(file)

@@ -1,0 +1,77 @@
+"""A cluster's TOML file, with overrides from the environment. docs/cluster.md lists the keys."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct, inspect
+
+from stretto_model.errors import InvalidArgument
+from stretto_storage.cassandra import CassandraSettings
+from stretto_storage.redis import RedisSettings
+from stretto_storage.settings import Address
+
+Port = Annotated[int, Meta(ge=0, le=65535)]
+
+_PREFIX, _SEPARATOR = "STRETTO_", "__"
+
+
+class ControlPlaneSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    grpc_port: Port = 7400
+    http_port: Port = 8080
+    evaluators: Annotated[tuple[Address, ...], Meta(min_length=1)] = ("127.0.0.1:7401",)
+    worker_grace_seconds: Annotated[float, Meta(ge=0.2, le=86_400)] = 10.0
+    repair_pause_seconds: Annotated[float, Meta(gt=0, le=86_400)] = 30.0
+
+
+class EvaluatorSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    grpc_port: Port = 7401
+
+
+class Config(Struct, frozen=True, forbid_unknown_fields=True):
+    cassandra: CassandraSettings = CassandraSettings()
+    redis: RedisSettings = RedisSettings()
+    control_plane: ControlPlaneSettings = ControlPlaneSettings()
+    evaluator: EvaluatorSettings = EvaluatorSettings()
+
+
+def read_config(path: Path) -> Config:
+    try:
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, UnicodeError, tomllib.TOMLDecodeError) as error:
+        raise InvalidArgument(f"{path} cannot be read as TOML in UTF-8: {error}") from None
+    overrides = sorted(n for n in os.environ if n.startswith(_PREFIX) and _SEPARATOR in n)
+    for name in overrides:
+        _override(values, name)
+    return _convert(values, " with ".join([str(path), *overrides]))
+
+
+def _override(values: dict[str, Any], name: str) -> None:
+    """STRETTO_REDIS__TLS__CA_FILE sets redis.tls.ca_file."""
+    *tables, key = keys = name.removeprefix(_PREFIX).lower().split(_SEPARATOR)
+    kind = inspect.type_info(Config)
+    for each in keys:
+        fields = {field.name: field.type for field in getattr(kind, "fields", ())}
+        if each not in fields:
+            known = f" Use one of: {', '.join(fields)}." if fields else ""
+            raise InvalidArgument(f"{name} names no setting: there is no {each!r}.{known}")
+        # Of `X | None`, X.
+        kind = getattr(fields[each], "types", [fields[each]])[0]
+    for table in tables:
+        values = values.setdefault(table, {})
+    text = os.environ[name]
+    try:
+        values[key] = text if isinstance(kind, inspect.StrType) else tomllib.loads(f"v={text}")["v"]
+    except tomllib.TOMLDecodeError:
+        raise InvalidArgument(
+            f'{name} must be written as in TOML, such as 7400, true or ["a:1", "b:1"].'
+        ) from None
+
+
+def _convert(values: dict[str, Any], source: str) -> Config:
+    try:
+        return msgspec.convert(values, Config)
+    except msgspec.ValidationError as error:
+        raise InvalidArgument(f"{source} is not a valid configuration: {error}.") from None

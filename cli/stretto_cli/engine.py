@@ -1,0 +1,36 @@
+"""What the embedded server and a cluster's share."""
+
+import asyncio
+import gc
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager
+from typing import Any
+
+
+@asynccontextmanager
+async def alongside(work: Coroutine[Any, Any, Any]) -> AsyncIterator[asyncio.Task[Any]]:
+    """Runs `work` until the body has ended. If it fails, the body is cancelled with its error."""
+    owner = asyncio.current_task()
+    assert owner is not None
+    job = asyncio.create_task(work)
+
+    def interrupt(_: object) -> None:
+        if not job.cancelled() and job.exception():
+            owner.cancel()
+
+    # Not a task group, which would cancel the work before the body had wound down.
+    job.add_done_callback(interrupt)
+    try:
+        yield job
+    finally:
+        job.remove_done_callback(interrupt)
+        job.cancel()
+        await asyncio.wait([job])
+        if not job.cancelled():
+            job.result()
+
+
+def collect_garbage_less_often() -> None:
+    # Batches make many short-lived objects and almost no cycles.
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 20)

@@ -1,0 +1,102 @@
+"""What only an evaluator can tell or do, and how a control plane reaches one."""
+
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any, Protocol
+
+import grpc
+from google.rpc import error_details_pb2
+from grpc_status import rpc_status
+from msgspec import json
+
+from stretto_model.errors import StrettoError, Unavailable, error_from_code
+from stretto_model.keys import NAMESPACE_HEADER, RunKey
+from stretto_model.limits import MAX_MESSAGE_BYTES
+from stretto_model.messages import RunUpdate
+from stretto_model.remaining import Remaining
+from stretto_model.trials import Trial, TrialReport
+from stretto_proto.v1 import evaluator_pb2 as pb
+from stretto_proto.v1.evaluator_pb2_grpc import EvaluatorServiceStub
+
+_OPTIONS = [
+    ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+    ("grpc.enable_http_proxy", 0),
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1_000),
+]
+# A frozen evaluator costs a caller this long, and then the next is asked.
+_READ_SECONDS = 10
+_WORK_SECONDS = 60
+
+
+class Evaluators(Protocol):
+    async def progress(self, key: RunKey) -> RunUpdate: ...
+
+    async def remaining(self, key: RunKey) -> Remaining: ...
+
+    async def evaluate_now(self, key: RunKey) -> None: ...
+
+    async def dry_run(self, namespace: str, trial: Trial) -> TrialReport: ...
+
+
+class RemoteEvaluators:
+    """Any of them can answer for any run, so they are asked in turn."""
+
+    def __init__(self, stubs: Sequence[Any]) -> None:
+        self._stubs = stubs
+        self._turn = 0
+
+    async def progress(self, key: RunKey) -> RunUpdate:
+        request = pb.DescribeProgressRequest(workflow_id=key.id)
+        reply = await self._ask(lambda stub: stub.DescribeProgress, key.namespace, request)
+        return json.decode(reply.progress_json, type=RunUpdate)
+
+    async def remaining(self, key: RunKey) -> Remaining:
+        request = pb.DescribeRemainingRequest(workflow_id=key.id)
+        reply = await self._ask(lambda stub: stub.DescribeRemaining, key.namespace, request)
+        return json.decode(reply.remaining_json, type=Remaining)
+
+    async def evaluate_now(self, key: RunKey) -> None:
+        request = pb.EvaluateNowRequest(workflow_id=key.id)
+        await self._ask(lambda stub: stub.EvaluateNow, key.namespace, request, _WORK_SECONDS)
+
+    async def dry_run(self, namespace: str, trial: Trial) -> TrialReport:
+        request = pb.DryRunRequest(trial_json=json.encode(trial).decode())
+        reply = await self._ask(lambda stub: stub.DryRun, namespace, request, _WORK_SECONDS)
+        return json.decode(reply.report_json, type=TrialReport)
+
+    async def _ask(
+        self,
+        method: Callable[[Any], Any],
+        namespace: str,
+        request: object,
+        seconds: float = _READ_SECONDS,
+    ) -> Any:
+        self._turn = first = (self._turn + 1) % len(self._stubs)
+        cause = ""
+        for stub in [*self._stubs[first:], *self._stubs[:first]]:
+            try:
+                metadata = ((NAMESPACE_HEADER, namespace),)
+                return await method(stub)(request, metadata=metadata, timeout=seconds)
+            except grpc.aio.AioRpcError as error:
+                cause = error.details() or ""
+                refusal = _refusal(error)
+                if refusal and not isinstance(refusal, Unavailable):
+                    raise refusal from None
+        raise Unavailable(f"No evaluator answered. Check control_plane.evaluators. ({cause})")
+
+
+@asynccontextmanager
+async def connect_evaluators(addresses: Sequence[str]) -> AsyncIterator[RemoteEvaluators]:
+    async with AsyncExitStack() as stack:
+        channels = [grpc.aio.insecure_channel(address, _OPTIONS) for address in addresses]
+        yield RemoteEvaluators(
+            [EvaluatorServiceStub(await stack.enter_async_context(each)) for each in channels]
+        )
+
+
+def _refusal(error: Any) -> StrettoError | None:
+    status, info = rpc_status.from_call(error), error_details_pb2.ErrorInfo()
+    if status and any(detail.Unpack(info) for detail in status.details):
+        return error_from_code(info.reason, status.message)
+    return None

@@ -1,0 +1,145 @@
+"""When repair looks, and what it does about a gap.
+
+It is safe beside live work: whatever it adds needlessly is dropped when its row is read.
+"""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
+from typing import NoReturn
+
+from stretto_control_plane.repair.wants import Want, still_wanted, wants_of
+from stretto_model.errors import Unavailable
+from stretto_model.messages import Gap, Notice, QueuedTask, Signal
+from stretto_model.records import Run
+from stretto_storage.ports import Backends, OpenRun
+
+logger = logging.getLogger(__name__)
+
+_RUNS_AT_ONCE = 16
+_RETRY_SECONDS = 0.5
+# A patrol rests this many times as long as it works.
+_REST = 19
+_MOST_SUSPECTS = 10_000
+
+
+class Repair:
+    def __init__(
+        self, backends: Backends, pause_seconds: float = 30, settle_seconds: float = 5
+    ) -> None:
+        """A patrol begins `pause_seconds` after the last."""
+        self._backends = backends
+        self._pause_seconds = pause_seconds
+        self._settle_seconds = settle_seconds
+        self._lost = asyncio.Event()
+        # By rebuilding, which is expected after a start or the loss of the queues.
+        self.restored = 0
+        # By patrols. Each is a sign of a crash or a fault.
+        self.mended = 0
+
+    async def run(self) -> NoReturn:
+        self._backends.bus.listen(self._hear)
+        self._lost.set()
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._rebuild_after_each_loss())
+            while True:
+                await asyncio.sleep(self._pause_seconds)
+                with suppress(Unavailable):
+                    if mended := await self.patrol(rest=_REST):
+                        logger.warning("Repair mended %d queued tasks and timers", mended)
+
+    async def rebuild(self) -> int:
+        """Puts back at once whatever is missing, and counts it."""
+        before = self.restored
+
+        async def rebuild_run(run: OpenRun, record: Run | None) -> None:
+            async for wants in wants_of(self._backends.runs, run, record):
+                restored = await self._restore(wants)
+                self.restored += restored
+                await asyncio.sleep(0)
+
+        async for runs in self._open_runs():
+            for start in range(0, len(runs), _RUNS_AT_ONCE):
+                jobs = [rebuild_run(*each) for each in runs[start : start + _RUNS_AT_ONCE]]
+                for failure in await asyncio.gather(*jobs, return_exceptions=True):
+                    if failure:
+                        raise failure
+        return self.restored - before
+
+    async def patrol(self, rest: float = 0) -> int:
+        """Puts back only what stays missing while its run stands still, and counts it.
+
+        Live work always has moments between a row and its entry, and those are no faults.
+        """
+        loop = asyncio.get_running_loop()
+        before, began = self.mended, loop.time()
+        suspects: list[Want] = []
+        async for runs in self._open_runs():
+            for run, record in runs:
+                async for wants in wants_of(self._backends.runs, run, record):
+                    suspects += await self._missing(wants) if wants else []
+                    if len(suspects) >= _MOST_SUSPECTS:
+                        await self._mend(suspects)
+                        began = loop.time()
+                    await asyncio.sleep(rest * (loop.time() - began))
+                    began = loop.time()
+        await self._mend(suspects)
+        return self.mended - before
+
+    def _hear(self, notices: Sequence[Notice]) -> None:
+        if any(isinstance(notice, Gap) for notice in notices):
+            self._lost.set()
+
+    async def _rebuild_after_each_loss(self) -> NoReturn:
+        while True:
+            await self._lost.wait()
+            self._lost.clear()
+            try:
+                if restored := await self.rebuild():
+                    logger.info("Restored %d queued tasks and timers from the store", restored)
+            except Unavailable:
+                self._lost.set()
+                await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _open_runs(self) -> AsyncIterator[list[tuple[OpenRun, Run | None]]]:
+        store = self._backends.runs
+        async for runs in store.open_runs():
+            yield list(zip(runs, await store.read_runs([run.key for run in runs]), strict=True))
+
+    async def _missing(self, wants: list[Want]) -> list[Want]:
+        tasks, signals = _split(wants)
+        no_entry = set(await self._backends.tasks.missing([task.address for task in tasks]))
+        no_signal = {signal.subject for signal in await self._backends.signals.missing(signals)}
+        return [
+            want
+            for want in wants
+            if (
+                want.item.address in no_entry
+                if isinstance(want.item, QueuedTask)
+                else want.item.subject in no_signal
+            )
+        ]
+
+    async def _mend(self, suspects: list[Want]) -> None:
+        if suspects:
+            await asyncio.sleep(self._settle_seconds)
+            mended = await self._restore(await still_wanted(self._backends.runs, suspects))
+            self.mended += mended
+            suspects.clear()
+
+    async def _restore(self, wants: list[Want]) -> int:
+        tasks, signals = _split(wants)
+        pushed = await self._backends.tasks.push(tasks) if tasks else 0
+        if pushed and (held := [task.address for task in tasks if task.holder]):
+            # No lease will look at a held entry, so one whose task has just ended would stay.
+            rows = zip(held, await self._backends.runs.read_tasks(held), strict=True)
+            await self._backends.tasks.remove([at for at, row in rows if not row or row.outcome])
+        return pushed + (await self._backends.signals.restore(signals) if signals else 0)
+
+
+def _split(wants: list[Want]) -> tuple[list[QueuedTask], list[Signal]]:
+    return (
+        [want.item for want in wants if isinstance(want.item, QueuedTask)],
+        [want.item for want in wants if isinstance(want.item, Signal)],
+    )

@@ -1,0 +1,80 @@
+"""A gRPC server with health and reflection."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from typing import NoReturn
+
+import grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+
+from stretto_model.limits import MAX_MESSAGE_BYTES
+from stretto_serving.listening import LOOPBACK, port_taken
+
+_OPTIONS = [
+    # By default a second server would share the port, and get half of the calls.
+    ("grpc.so_reuseport", 0),
+    ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+    # Pings find workers whose machine has vanished.
+    ("grpc.keepalive_time_ms", 10_000),
+    ("grpc.keepalive_timeout_ms", 10_000),
+    ("grpc.http2.ping_timeout_ms", 10_000),
+    ("grpc.http2.max_pings_without_data", 0),
+    ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
+    ("grpc.keepalive_permit_without_calls", 1),
+    # gRPC cancels calls once 1,000 wait to be accepted, which one burst of starts reaches.
+    ("grpc.server.max_pending_requests", 50_000),
+    ("grpc.server.max_pending_requests_hard_limit", 50_000),
+]
+_HEALTH_SECONDS = 0.25
+_DRAIN_SECONDS = 0.2
+
+
+def new_server() -> grpc.aio.Server:
+    return grpc.aio.server(options=_OPTIONS)
+
+
+@asynccontextmanager
+async def serving(
+    server: grpc.aio.Server,
+    services: Sequence[str],
+    port: int,
+    problem: Callable[[], str],
+    drain_seconds: float = _DRAIN_SECONDS,
+) -> AsyncIterator[int]:
+    """Gives the port, which the system picks if `port` is 0.
+
+    Streams and waits never end by themselves, so they are cut off after `drain_seconds`. Every
+    call is safe to repeat.
+    """
+    checks = health.aio.HealthServicer()
+    health_pb2_grpc.add_HealthServicer_to_server(checks, server)
+    reflection.enable_server_reflection(
+        [*services, health.SERVICE_NAME, reflection.SERVICE_NAME], server
+    )
+    try:
+        port = server.add_insecure_port(f"{LOOPBACK}:{port}")
+    except RuntimeError as error:
+        raise port_taken("gRPC", port) from error
+    reporting = asyncio.create_task(_report_health(checks, ["", *services], problem))
+    await server.start()
+    try:
+        yield port
+    finally:
+        reporting.cancel()
+        await checks.enter_graceful_shutdown()
+        await server.stop(drain_seconds)
+
+
+async def _report_health(
+    checks: health.aio.HealthServicer, services: list[str], problem: Callable[[], str]
+) -> NoReturn:
+    statuses, reported = health_pb2.HealthCheckResponse, None
+    while True:
+        status = statuses.NOT_SERVING if problem() else statuses.SERVING
+        if status != reported:
+            reported = status
+            for service in services:
+                await checks.set(service, status)
+        await asyncio.sleep(_HEALTH_SECONDS)

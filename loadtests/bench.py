@@ -6,6 +6,9 @@ workloads:
   wide     one workflow fans out and joins: seconds
   crowded  hop beside a running wide (only when asked for)
 
+Every system first runs one workflow. stretto-cluster then runs chain for 15 s more, unmeasured,
+so that Cassandra's JVM has compiled its hot code. --warm-up gives all systems the same time.
+
 The exit status is 1 if a result is wrong, a trial fails or Stretto does not finish a workload.
 A missed target is reported, and does not change the status.
 """
@@ -15,7 +18,10 @@ import signal
 import sys
 from pathlib import Path
 
+sys.path.append(str(Path(__file__).resolve().parents[1] / "deploy"))
+
 import report
+from local_services import missing_prerequisites, portable_environment
 from results import Case, Outcome, Result, Trial, Workload
 from systems import CACHE, SYSTEMS
 from trial import run_in_subprocess
@@ -49,6 +55,7 @@ def parse_options() -> argparse.Namespace:
     )
     option("--repeats", type=positive_integer, default=3, help="trials per median (3)")
     option("--seconds", type=positive_integer, default=10, help="how long chain starts work (10)")
+    option("--warm-up", type=positive_integer, metavar="SECONDS", help="of chain, for all systems")
     option("--timeout", type=positive_integer, default=180, help="seconds for a workload (180)")
     option(
         "--scratch",
@@ -69,6 +76,8 @@ def parse_options() -> argparse.Namespace:
                 f"{name} needs {system.server} and {system.python}. "
                 f"Run `{remedy}`, or choose other --systems."
             )
+        if system.needs_services and (missing := missing_prerequisites()):
+            parser.error(f"{name} cannot run. {' '.join(missing)} Or choose other --systems.")
     return options
 
 
@@ -85,8 +94,11 @@ def run_trials(options: argparse.Namespace) -> report.Repeats:
         for case, results in repeats.items():
             if results and results[-1].outcome is not Outcome.FINISHED:
                 continue  # It can have no median now, and another timeout would only cost time.
-            trial = Trial(case, chain_seconds=options.seconds, timeout_seconds=options.timeout)
-            results.append(run_in_subprocess(trial, options.scratch.resolve()))
+            system = SYSTEMS[case.system]
+            warm_up = options.warm_up or system.warm_up_seconds
+            trial = Trial(case, options.seconds, options.timeout, warm_up)
+            env = portable_environment() if system.needs_services else {}
+            results.append(run_in_subprocess(trial, options.scratch.resolve(), env))
             progress = f"[{number}/{options.repeats}] {case}: {report.headline(case, results[-1])}"
             print(progress, file=sys.stderr)
     return repeats

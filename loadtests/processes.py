@@ -14,6 +14,7 @@ from typing import NoReturn, Self, TypeVar
 
 import psutil
 
+ROOT = Path(__file__).resolve().parents[1]
 LOOPBACK = "127.0.0.1"
 STARTUP_SECONDS = 60
 LOG_TAIL_LINES = 15
@@ -90,8 +91,11 @@ class Processes:
                     seconds[name] += used.children_user + used.children_system
         return seconds | {"driver": time.process_time()}
 
-    def peak_rss_mib(self, name: str) -> float:
+    def peak_rss_mib(self) -> dict[str, float]:
         """The kernel's high-water marks, which miss no spike, summed over living children."""
+        return {name: self._peak_rss_mib(name) for name in self._started}
+
+    def _peak_rss_mib(self, name: str) -> float:
         kibibytes = 0
         for process in self._family(name):
             with suppress(FileNotFoundError, ProcessLookupError):
@@ -122,7 +126,7 @@ def bare_environment(home: Path) -> dict[str, str]:
     return {
         "PATH": os.environ.get("PATH", os.defpath),
         "HOME": str(home),
-        "PYTHONPATH": str(Path(__file__).resolve().parent),
+        "PYTHONPATH": os.pathsep.join([str(ROOT / "loadtests"), str(ROOT / "deploy")]),
         "DO_NOT_TRACK": "1",
     }
 

@@ -37,7 +37,7 @@ def print_tables(repeats: Repeats) -> None:
     medians = _medians(repeats)
     console = Console(highlight=False)
     if not console.is_terminal:
-        console.width = 160  # In a log, whole rows read better than folded ones.
+        console.width = 240  # In a log, whole rows read better than folded ones.
     console.print(_results_table(repeats, medians))
     console.print(_targets_table(medians))
     for case, result in medians.items():
@@ -74,6 +74,7 @@ def _results_table(repeats: Repeats, medians: Medians) -> Table:
     table = Table(box=box.SIMPLE_HEAD)
     for heading in ("workload", "system", "median", "range", "hop p99, ms", "ratio to peers"):
         table.add_column(heading)
+    table.add_column("warm-up, s")
     table.add_column("server peak, MiB")
     table.add_column("CPU, s")
     for case, result in medians.items():
@@ -85,7 +86,8 @@ def _results_table(repeats: Repeats, medians: Medians) -> Table:
                 f"{_number(min(samples))} to {_number(max(samples))}" if len(samples) > 1 else "",
                 _number(result.metrics.get("hop_p99_ms")),
                 ", ".join(f"{_number(value)}x {peer}" for peer, value in ratios.items()),
-                _number(result.metrics["server_peak_mib"]),
+                _number(result.metrics["warm_up_seconds"]),
+                _peak(case, result),
                 ", ".join(
                     f"{metric.removesuffix(CPU_SUFFIX)} {seconds:.2f}"
                     for metric, seconds in result.metrics.items()
@@ -124,6 +126,11 @@ def _ratios_to_peers(medians: Medians, case: Case) -> dict[str, float]:
         if system.is_peer
     }
     return {peer: value for peer, value in ratios.items() if value is not None}
+
+
+def _peak(case: Case, result: Result) -> str:
+    process, peak = SYSTEMS[case.system].judged_process, _number(result.metrics["server_peak_mib"])
+    return peak if process == "server" else f"{peak} ({process})"
 
 
 def _number(value: float | None) -> str:

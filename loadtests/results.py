@@ -46,6 +46,7 @@ class Trial:
     case: Case
     chain_seconds: float
     timeout_seconds: float
+    warm_up_seconds: float
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,9 @@ HOP = Case("stretto", Workload.HOP)
 WIDE = Case("stretto", Workload.WIDE, 30_000)
 TEN_TIMES_WIDER = Case("stretto", Workload.WIDE, 300_000)
 CROWDED = Case("stretto", Workload.CROWDED, 30_000)
+CLUSTER_CHAIN = Case("stretto-cluster", Workload.CHAIN)
+CLUSTER_HOP = Case("stretto-cluster", Workload.HOP)
+CLUSTER_WIDE = Case("stretto-cluster", Workload.WIDE, 30_000)
 
 TARGETS = (
     Target(CHAIN, "tasks_per_second", "at least", 3, Case("restate", Workload.CHAIN)),
@@ -49,4 +52,8 @@ TARGETS = (
     Target(TEN_TIMES_WIDER, "seconds", "at most", 12, WIDE),
     Target(TEN_TIMES_WIDER, "server_peak_mib", "under", 500),
     Target(CROWDED, "hop_p99_ms", "at most", 50),
+    Target(CLUSTER_CHAIN, "tasks_per_second", "at least", 4, Case("temporal", Workload.CHAIN)),
+    Target(CLUSTER_HOP, "hop_p50_ms", "at most", 1.5, Case("temporal", Workload.HOP)),
+    Target(CLUSTER_WIDE, "seconds", "at most", 1, Case("restate", Workload.WIDE, 30_000)),
+    Target(CLUSTER_WIDE, "server_peak_mib", "under", 250),
 )

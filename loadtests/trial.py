@@ -27,13 +27,13 @@ TRIAL_FILE = "trial.pickle"
 RESULT_FILE = "result.pickle"
 
 
-def run_in_subprocess(trial: Trial, scratch: Path) -> Result:
+def run_in_subprocess(trial: Trial, scratch: Path, env: dict[str, str]) -> Result:
     with tempfile.TemporaryDirectory(prefix=f"{trial.case.system}-", dir=scratch) as name:
         folder = Path(name)
         (folder / TRIAL_FILE).write_bytes(pickle.dumps(trial))
         child = subprocess.Popen(
             [SYSTEMS[trial.case.system].python, __file__, folder],
-            env=bare_environment(folder),
+            env=bare_environment(folder) | env,
             stdout=sys.stderr,
             # Out of Ctrl-C's reach, so that it gets one signal, from here, and can clean up.
             process_group=0,
@@ -65,11 +65,15 @@ async def run_workload(trial: Trial, driver: Driver) -> Metrics:
 
 
 async def measure(trial: Trial, processes: Processes) -> Result:
-    system = importlib.import_module(SYSTEMS[trial.case.system].driver_module)
-    async with system.started(processes, trial.case.workload) as driver:
+    system = SYSTEMS[trial.case.system]
+    module = importlib.import_module(system.driver_module)
+    async with module.started(processes, trial.case.workload) as driver:
         # The first workflow waits for the worker to connect and pays for lazy imports.
         warm_up = workloads.checked_sequence(driver, workloads.CHAIN_LENGTH)
         await asyncio.wait_for(warm_up, STARTUP_SECONDS)
+        if trial.warm_up_seconds:
+            warming = workloads.chain(driver, trial.warm_up_seconds)
+            await asyncio.wait_for(warming, trial.warm_up_seconds + STARTUP_SECONDS)
         await asyncio.sleep(SETTLE_SECONDS)
 
         cpu_before = processes.cpu_seconds()
@@ -80,7 +84,10 @@ async def measure(trial: Trial, processes: Processes) -> Result:
             return Result(Outcome.UNFINISHED, detail=f"{detail}\n{processes.log_tails()}".strip())
         for name, seconds in processes.cpu_seconds().items():
             metrics[f"{name}_cpu_seconds"] = seconds - cpu_before[name]
-        metrics["server_peak_mib"] = processes.peak_rss_mib("server")
+        for name, mebibytes in processes.peak_rss_mib().items():
+            metrics[f"{name}_peak_mib"] = mebibytes
+        metrics["server_peak_mib"] = metrics[f"{system.judged_process}_peak_mib"]
+        metrics["warm_up_seconds"] = trial.warm_up_seconds
         return Result(Outcome.FINISHED, metrics)
 
 

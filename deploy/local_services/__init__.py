@@ -4,7 +4,7 @@ A server is known by its folder: any object made for that folder, in any process
 Servers outlive the process that started them, so stop them or use them as context managers.
 """
 
-from .cassandra import CassandraNode
+from .cassandra import CassandraNode, portable_environment
 from .cassandra_ring import CassandraRing
 from .catalog import missing_prerequisites
 from .errors import MissingPrerequisite, PortUnavailable, ServiceError, StartFailed
@@ -25,4 +25,5 @@ __all__ = [
     "Tls",
     "free_port",
     "missing_prerequisites",
+    "portable_environment",
 ]

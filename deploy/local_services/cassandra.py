@@ -8,7 +8,7 @@ from pathlib import Path
 
 from . import cassandra_config, cql
 from .errors import NotReady, ServiceError
-from .folders import write_private
+from .folders import download_cache, write_private
 from .java import find_java
 from .maven import Artifact
 from .network import Address, Tls, connect
@@ -22,6 +22,13 @@ _BUILT_IN_LOGIN = ("cassandra", "cassandra")
 
 def cassandra_java() -> Path:
     return find_java((17, 11), needed_by="Cassandra 5.0")
+
+
+def portable_environment() -> dict[str, str]:
+    """Downloads Cassandra now, and gives what a process with another home needs to run it."""
+    java = cassandra_java()
+    CASSANDRA.fetch(java)
+    return {"JAVA_HOME": str(java.parents[1]), "XDG_CACHE_HOME": str(download_cache().parent)}
 
 
 class CassandraNode(Server):
@@ -72,7 +79,7 @@ class CassandraNode(Server):
     def _listeners(self) -> list[Address]:
         return [self.address, self.internode_address]
 
-    def _prepare(self) -> list[str]:
+    def prepare(self) -> list[str]:
         java = cassandra_java()
         jars = CASSANDRA.fetch(java)
         config, logback = self.folder / "cassandra.yaml", self.folder / "logback.xml"
@@ -141,18 +148,18 @@ class CassandraNode(Server):
             "require_client_auth": tls.client_ca is not None,
         }
 
-    def _probe(self) -> None:
+    def probe(self) -> None:
         with self._logged_in(self.user, self.password or "") as connection:
             cql.execute(connection, "SELECT release_version FROM system.local")
 
     def _settle(self) -> None:
         try:
-            self._probe()
+            self.probe()
         except NotReady:
             if self.password is None:
                 raise
             self._set_password(self.password)
-            self._probe()
+            self.probe()
 
     def _set_password(self, password: str) -> None:
         quoted = password.replace("'", "''")

@@ -58,7 +58,7 @@ class Redis(Server):
             *config,
         ]
 
-    def _prepare(self) -> list[str]:
+    def prepare(self) -> list[str]:
         program = find_redis()
         text = "".join(f"{line}\n" for line in self._lines)
         live, original = self.folder / "redis.conf", self.folder / "redis.conf.original"
@@ -68,7 +68,7 @@ class Redis(Server):
             write_private(original, text)
         return [program, str(live), *(["--sentinel"] if self._sentinel else [])]
 
-    def _probe(self) -> None:
+    def probe(self) -> None:
         with connect(self.address, self._tls_in_effect()) as connection:
             connection.sendall(b"PING\r\n")
             reply = connection.recv(256)

@@ -37,7 +37,7 @@ class Server(ABC):
     @property
     def ready(self) -> bool:
         """Whether the server answers a request now."""
-        return self.running and _objection(self._probe) is None
+        return self.running and _objection(self.probe) is None
 
     def start(self, timeout: float = START_TIMEOUT_SECONDS) -> None:
         """Start on the folder's data, unless already running, and wait until ready."""
@@ -71,16 +71,16 @@ class Server(ABC):
         raise self._failure("exited while starting")
 
     @abstractmethod
-    def _prepare(self) -> list[str]:
-        """Write the configuration and return the command to run."""
+    def prepare(self) -> list[str]:
+        """Write the configuration and return the command, which runs in the foreground."""
 
     @abstractmethod
-    def _probe(self) -> None:
+    def probe(self) -> None:
         """Raise NotReady or OSError unless the server is ready."""
 
     def _settle(self) -> None:
         """Like the probe, but free to finish the set-up of a starting server."""
-        self._probe()
+        self.probe()
 
     def _listeners(self) -> list[Address]:
         return [self.address]
@@ -91,7 +91,7 @@ class Server(ABC):
                 return False
             for address in self._listeners():
                 require_free(address, self.name)
-            self._process.spawn(self._prepare(), self.log_path)
+            self._process.spawn(self.prepare(), self.log_path)
             return True
 
     def _failure(self, what_happened: str) -> StartFailed:

@@ -1,8 +1,8 @@
 """The systems that can be measured.
 
 To add one, list it here and write its driver module. That module's `started(processes, workload)`
-is an async context manager which starts the processes, one of them named `server`, and yields a
-`workloads.Driver`. Drivers are named, not imported: each needs an SDK that only its venv has.
+is an async context manager which starts the processes and yields a `workloads.Driver`. Drivers are
+named, not imported: each needs an SDK that only its venv has.
 """
 
 import sys
@@ -21,6 +21,11 @@ class System:
     python: Path
     server: Path
     is_peer: bool
+    # The process whose peak memory is judged.
+    judged_process: str = "server"
+    # Seconds of the chain workload before the clock starts.
+    warm_up_seconds: int = 0
+    needs_services: bool = False
 
 
 SYSTEMS = {
@@ -29,6 +34,16 @@ SYSTEMS = {
         python=Path(sys.executable),
         server=Path(sys.executable).with_name("stretto"),
         is_peer=False,
+    ),
+    "stretto-cluster": System(
+        "systems.stretto_cluster_driver",
+        python=Path(sys.executable),
+        server=Path(sys.executable).with_name("stretto"),
+        is_peer=False,
+        judged_process="evaluator",
+        # Only Cassandra compiles as it runs.
+        warm_up_seconds=15,
+        needs_services=True,
     ),
     "restate": System(
         "systems.restate_driver",

@@ -90,12 +90,19 @@ class StrettoDriver:
 @asynccontextmanager
 async def started(processes: Processes, _workload: Workload) -> AsyncIterator[Driver]:
     grpc_port, http_port = unused_ports(2)
-    address = f"{LOOPBACK}:{grpc_port}"
     processes.start(
         "server",
         *(STRETTO, "dev", "--data", processes.folder / "data"),
         *("--grpc-port", grpc_port, "--http-port", http_port),
     )
+    async with served(processes, grpc_port, http_port) as driver:
+        yield driver
+
+
+@asynccontextmanager
+async def served(processes: Processes, grpc_port: int, http_port: int) -> AsyncIterator[Driver]:
+    """Adds the worker and the definitions to a server that is starting."""
+    address = f"{LOOPBACK}:{grpc_port}"
     await processes.wait_until_healthy(http_port, "/health")
     processes.start(
         "worker",

@@ -1,0 +1,18 @@
+"""Stretto's own processes on loopback, for load tests and fault injection."""
+
+from .cluster import ControlPlane, Evaluator, LocalCluster
+from .process import STRETTO, Process, migrate, worker_process
+from .settings import Settings, backend_settings, write_settings
+
+__all__ = [
+    "STRETTO",
+    "ControlPlane",
+    "Evaluator",
+    "LocalCluster",
+    "Process",
+    "Settings",
+    "backend_settings",
+    "migrate",
+    "worker_process",
+    "write_settings",
+]

@@ -1,0 +1,40 @@
+"""A Stretto cluster with its defaults: Cassandra, Redis, a control plane and an evaluator."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+
+from local_cluster import Settings, backend_settings, migrate, write_settings
+from local_services import CassandraNode, Redis
+from processes import LOOPBACK, Processes, unused_ports
+from results import Workload
+from systems.stretto_driver import STRETTO, served
+from workloads import Driver
+
+
+@asynccontextmanager
+async def started(processes: Processes, _workload: Workload) -> AsyncIterator[Driver]:
+    cql_port, internode_port, redis_port, grpc_port, http_port, evaluator_port = unused_ports(6)
+    cassandra = CassandraNode(processes.folder / "cassandra", cql_port, internode_port)
+    redis = Redis(processes.folder / "redis", redis_port)
+    for name, server in (("cassandra", cassandra), ("redis", redis)):
+        server.folder.mkdir()
+        processes.start(name, *server.prepare())
+        await processes.wait_until(name, partial(asyncio.to_thread, server.probe))
+
+    ports: Settings = {
+        "control_plane": {
+            "grpc_port": grpc_port,
+            "http_port": http_port,
+            "evaluators": [f"{LOOPBACK}:{evaluator_port}"],
+        },
+        "evaluator": {"grpc_port": evaluator_port},
+    }
+    config = processes.folder / "cluster.toml"
+    write_settings(config, backend_settings([cassandra], redis), ports)
+    await asyncio.to_thread(migrate, config)
+    for name in ("evaluator", "control-plane"):
+        processes.start(name, STRETTO, name, "--config", config)
+    async with served(processes, grpc_port, http_port) as driver:
+        yield driver

@@ -1,7 +1,7 @@
 """Checks on what a caller sends, shared by the SDK and the use cases."""
 
 from stretto_model.errors import InvalidArgument
-from stretto_model.limits import DEFAULT_PAGE_SIZE, MAX_NAME_LENGTH, MAX_PAGE_SIZE
+from stretto_model.limits import DEFAULT_PAGE_SIZE, MAX_DOMAINS, MAX_NAME_LENGTH, MAX_PAGE_SIZE
 
 
 def check_range(what: str, value: int, least: int, most: int) -> int:
@@ -16,6 +16,14 @@ def check_text(what: str, value: str, *, required: bool = False) -> str:
     if len(value) > MAX_NAME_LENGTH:
         raise InvalidArgument(f"{what} is longer than {MAX_NAME_LENGTH} characters. Shorten it.")
     return value
+
+
+def check_domains(task_to_domain: dict[str, str]) -> dict[str, str]:
+    check_range("The number of entries in taskToDomain", len(task_to_domain), 0, MAX_DOMAINS)
+    for task_type, domains in task_to_domain.items():
+        check_text("A task type in taskToDomain", task_type, required=True)
+        check_text(f"The list of domains for {task_type!r}", domains)
+    return task_to_domain
 
 
 def page_size(asked: int) -> int:

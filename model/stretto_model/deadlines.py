@@ -3,7 +3,7 @@
 from enum import Enum
 
 from stretto_model.policy import TimeoutPolicy
-from stretto_model.records import TaskRow
+from stretto_model.records import Kind, TaskRow
 
 
 class Timeout(Enum):
@@ -16,20 +16,21 @@ class Timeout(Enum):
 
 def next_timeout(row: TaskRow) -> tuple[int, Timeout] | None:
     task, progress, policy = row.task, row.progress, row.task.policy
+    queued = task.kind is Kind.WORKER
     running = progress is not None and progress.running
     limits: list[tuple[int, Timeout]] = []
     if policy.timeout_policy is not TimeoutPolicy.ALERT_ONLY:
         if policy.total_timeout_seconds:
             due = task.first_scheduled_at + policy.total_timeout_seconds * 1000
             limits.append((due, Timeout.TOTAL))
-        if policy.timeout_seconds and progress and progress.started_at:
+        if policy.timeout_seconds and row.started_at:
             # Conductor adds the delay before the attempt, and definitions are tuned to that.
             delay = task.available_at - task.scheduled_at
-            due = progress.started_at + delay + policy.timeout_seconds * 1000
+            due = row.started_at + delay + policy.timeout_seconds * 1000
             limits.append((due, Timeout.ATTEMPT))
-        if policy.poll_timeout_seconds and not running:
+        if policy.poll_timeout_seconds and queued and not running:
             limits.append((row.available_at + policy.poll_timeout_seconds * 1000, Timeout.POLL))
-    if progress and running:
+    if progress and running and queued and not progress.parked:
         if progress.lost:
             limits.append((progress.updated_at, Timeout.LOST))
         elif policy.response_timeout_seconds:

@@ -53,6 +53,18 @@ class WrongState(StrettoError):
     code = "WRONG_STATE"
 
 
+class NotSupported(StrettoError):
+    """Conductor has this, and Stretto does not."""
+
+    code = "NOT_SUPPORTED"
+
+
+class Exhausted(StrettoError):
+    """A limit on concurrency or rate is reached. The same request may succeed later."""
+
+    code = "EXHAUSTED"
+
+
 class Unavailable(StrettoError):
     """A server or backend did not answer. The request may still take effect; repeat it."""
 
@@ -67,12 +79,20 @@ class StoreRefused(StrettoError):
 
 _BY_CODE = {
     kind.code: kind
-    for kind in (InvalidArgument, LimitExceeded, NotFound, AlreadyExists, WrongState, Unavailable)
+    for kind in (
+        *(InvalidArgument, LimitExceeded, NotFound, AlreadyExists, WrongState),
+        *(NotSupported, Exhausted, Unavailable),
+    )
 }
 
 
 def error_from_code(code: str, message: str) -> StrettoError:
     return _BY_CODE.get(code, StrettoError)(message)
+
+
+def no_such_workflow(namespace: str, name: str, version: int | None) -> NotFound:
+    which = repr(name) if version is None else f"version {version} of {name!r}"
+    return NotFound(f"The namespace {namespace!r} has no workflow {which}. Register it first.")
 
 
 def no_such_run(run_id: str) -> NotFound:

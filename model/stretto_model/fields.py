@@ -1,5 +1,6 @@
 """Reads one JSON object of a definition, finding every problem instead of the first."""
 
+from copy import copy
 from difflib import get_close_matches
 from enum import Enum
 from functools import cache
@@ -19,33 +20,20 @@ def _names(text: str) -> frozenset[str]:
 
 
 _AUDIT = "description metadata ownerEmail ownerApp createTime updateTime createdBy updatedBy"
-_SCHEMAS = "inputSchema outputSchema"
 
 # Stored and returned with the definition. They ask nothing of a run.
 _DESCRIPTIVE = {
-    WorkflowDef: _names(f"{_AUDIT} inputParameters restartable enforceSchema semver"),
-    TaskDef: _names(
-        f"{_AUDIT} inputKeys outputKeys baseType enforceSchema rateLimitFrequencyInSeconds "
-        "taskStatusListenerEnabled"
-    ),
+    WorkflowDef: _names(f"{_AUDIT} inputParameters semver"),
+    TaskDef: _names(f"{_AUDIT} inputKeys outputKeys baseType taskStatusListenerEnabled"),
     TaskNode: _names("description metadata workflowTaskType callbackFromWorker joinMode"),
 }
-# Conductor's fields that would change a run, and that Stretto does not act on.
+# Conductor's fields that could change a run, and that Stretto does not act on.
 _INACTIVE = {
-    WorkflowDef: _names(
-        f"{_SCHEMAS} failureWorkflow failureWorkflowVersion workflowStatusListenerEnabled "
-        "workflowStatusListenerSink rateLimitConfig cacheConfig maskedFields"
-    ),
-    TaskDef: _names(
-        f"{_SCHEMAS} concurrentExecLimit rateLimitPerFrequency runtimeMetadata isolationGroupId "
-        "executionNameSpace"
-    ),
-    TaskNode: _names(
-        "asyncComplete evaluatorType expression caseValueParam caseExpression decisionCases "
-        "defaultCase defaultExclusiveJoinTask loopCondition loopOver items dynamicTaskNameParam "
-        "subWorkflowParam sink scriptExpression rateLimited joinStatus onStateChange cacheConfig"
-    ),
+    WorkflowDef: _names("workflowStatusListenerEnabled workflowStatusListenerSink cacheConfig"),
+    TaskDef: _names("isolationGroupId executionNameSpace"),
+    TaskNode: _names("scriptExpression rateLimited joinStatus onStateChange cacheConfig"),
 }
+_RECORDS = ("inputSchema", "outputSchema", "rateLimitConfig")
 _REQUIRED = {WorkflowDef: ("name",), TaskDef: (), TaskNode: ("name", "taskReferenceName")}
 # Conductor reads null as 0, which for these differs from leaving the field out.
 _NULL_IS_ZERO = ("retryCount", "retryDelaySeconds")
@@ -57,12 +45,25 @@ class Findings:
     def __init__(self) -> None:
         self._errors: list[Problem] = []
         self._warnings: list[Problem] = []
+        self._prefix = ""
+
+    def within(self, place: str) -> "Findings":
+        """The same findings, for a definition nested at that place."""
+        nested = copy(self)
+        nested._prefix = f"{self.placed(place)}."
+        return nested
+
+    def placed(self, place: str) -> str:
+        return self._prefix + place.lstrip(".")
 
     def error(self, place: str, message: str) -> None:
-        self._errors.append(_problem(place, message))
+        self._errors.append(_problem(self.placed(place), message))
 
     def warn(self, place: str, message: str) -> None:
-        self._warnings.append(_problem(place, message))
+        self._warnings.append(_problem(self.placed(place), message))
+
+    def unknown(self, place: str, key: str, known: Any) -> None:
+        self.warn(place, f"This field is unknown, and has no effect.{self.hint(key, known)}")
 
     def hint(self, word: str, known: Any) -> str:
         """A guess at a misspelling. Guessing is slow, so it stops once the list is full."""
@@ -82,7 +83,7 @@ class Findings:
 
 def _problem(place: str, message: str) -> Problem:
     # Problems travel in gRPC trailers, which are small.
-    return Problem(_clipped(place.lstrip("."), 200), _clipped(message, 400))
+    return Problem(_clipped(place, 200), _clipped(message, 400))
 
 
 def _clipped(text: str, length: int) -> str:
@@ -115,19 +116,26 @@ def read(kind: type[S], raw: Any, place: str, findings: Findings) -> S:
                 continue
             try:
                 # Like Conductor, take "3" for 3.
-                values[field.name] = msgspec.convert(value, field.type, strict=False)
+                values[field.name] = msgspec.convert(
+                    _without_nulls(key, value), field.type, strict=False
+                )
             except msgspec.ValidationError as error:
                 findings.error(f"{place}.{key}", f"{error}.{_choices(field.type)}")
         elif key in _INACTIVE[kind]:
             if value:
                 findings.warn(f"{place}.{key}", "Stretto stores this field and does not act on it.")
         elif key not in _DESCRIPTIVE[kind]:
-            hint = findings.hint(key, fields)
-            findings.warn(f"{place}.{key}", f"This field is unknown, and has no effect.{hint}")
+            findings.unknown(f"{place}.{key}", key, fields)
     for key in _REQUIRED[kind]:
         if raw.get(key) is None:
             findings.error(f"{place}.{key}", "This field is required.")
     return kind(**values)
+
+
+def _without_nulls(key: str, value: Any) -> Any:
+    if key in _RECORDS and isinstance(value, dict):
+        return {name: item for name, item in value.items() if item is not None}
+    return value
 
 
 def _choices(kind: Any) -> str:

@@ -10,6 +10,7 @@ from stretto_model.errors import InvalidArgument, NotFound, no_such_run
 
 DEFAULT_NAMESPACE = "default"
 NAMESPACE_HEADER = "x-stretto-namespace"
+GATE = "gate-"
 
 _NAMESPACE = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}")
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -86,10 +87,24 @@ def new_id(now_ms: int) -> str:
     return f"{clock[:8]}-{clock[8:]}-7{noise[:3]}-8{noise[3:6]}-{noise[6:]}"
 
 
-def run_id_for(name: str, request_id: str, idempotency_key: str) -> str:
+def run_id_for(request_id: str) -> str:
     """Starts that must count once meet at one id, so no table of keys needs a lock."""
-    if idempotency_key:
-        return str(uuid.uuid5(_DERIVED_IDS, f"key/{len(name)}/{name}/{idempotency_key}"))
-    if _UUID.fullmatch(request_id):
-        return request_id
-    return str(uuid.uuid5(_DERIVED_IDS, f"request/{request_id}"))
+    return request_id if _UUID.fullmatch(request_id) else _derived("request", request_id)
+
+
+def keyed_run_id(name: str, idempotency_key: str, slot: int) -> str:
+    """A key's runs take its slots in order, each once the one before is spent."""
+    return _derived(f"key/{slot}/{len(name)}", name + idempotency_key)
+
+
+def child_run_id(task_id: str) -> str:
+    return _derived("child", task_id)
+
+
+def gate_id(name: str, key: str) -> str:
+    """A gate is kept like a run, under an id that no request can name."""
+    return GATE + _derived(f"gate/{len(name)}", name + key)
+
+
+def _derived(kind: str, text: str) -> str:
+    return str(uuid.uuid5(_DERIVED_IDS, f"{kind}/{text}"))

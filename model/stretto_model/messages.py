@@ -5,45 +5,18 @@ A step's effects are stored with it, by position: add a field only at the end, a
 
 from msgspec import Struct
 
+from stretto_model.commands import Command
 from stretto_model.keys import Place, RunKey, TaskAddress
-from stretto_model.records import Run, TaskRow
+from stretto_model.policy import Policy
+from stretto_model.records import TaskRow
 from stretto_model.statuses import WorkflowStatus
 
 # The subject of a signal about the run as a whole: it has work left over, or a deadline.
 WAKE = "wake"
 # Holds polled tasks. It never expires, since a polling client has no connection to lose.
 POLLED = "polled"
-
-
-class Start(Struct, tag=True, array_like=True):
-    request_id: str
-    # A digest of what was asked for, which tells a repeated request from a reused id.
-    fingerprint: bytes
-    run: Run
-    input: bytes
-    fail_if_exists: bool
-
-
-class Pause(Struct, tag=True, array_like=True):
-    request_id: str
-
-
-class Resume(Struct, tag=True, array_like=True):
-    request_id: str
-
-
-class Terminate(Struct, tag=True, array_like=True):
-    request_id: str
-    reason: str
-
-
-class Review(Struct, tag=True, array_like=True):
-    """Look at every open task now."""
-
-    request_id: str
-
-
-Command = Start | Pause | Resume | Terminate | Review
+# Begins the subject of a command whose sender waits for the answer.
+ASKING = "!"
 
 
 class Signal(Struct, array_like=True, gc=False):
@@ -95,13 +68,26 @@ def queued_task(run: RunKey, row: TaskRow) -> QueuedTask:
     due = row.available_at
     return QueuedTask(
         TaskAddress(run, task.key),
-        task.task_type,
+        queue_name(task.task_type, task.domain),
         task.priority,
         # Zero means at once, whatever the queue's clock says.
         due if due > (progress.updated_at if progress else task.scheduled_at) else 0,
         group,
         progress.holder if progress and progress.running else "",
+        _throttle(task.name, task.policy),
     )
+
+
+def queue_name(task_type: str, domain: str) -> str:
+    return f"{domain}:{task_type}" if domain else task_type
+
+
+def _throttle(name: str, policy: Policy) -> Throttle | None:
+    window_ms = 1000 * policy.rate_limit_frequency_in_seconds
+    deliveries = policy.rate_limit_per_frequency if window_ms else 0
+    if not (policy.concurrent_exec_limit or deliveries):
+        return None
+    return Throttle(name, policy.concurrent_exec_limit, deliveries, window_ms if deliveries else 0)
 
 
 class Answer(Struct, tag=True, array_like=True, gc=False):
@@ -110,8 +96,10 @@ class Answer(Struct, tag=True, array_like=True, gc=False):
     subject: str
     error_code: str = ""
     error_message: str = ""
-    # False when a start found a run that another request had made.
-    created: bool = True
+    # False when a start found a run that another request had made, or a retry did not apply.
+    took_effect: bool = True
+    # The run with this idempotency key is over, so the start should take the key's next id.
+    spent: bool = False
 
 
 class RunUpdate(Struct, tag=True, array_like=True, gc=False):

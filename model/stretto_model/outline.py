@@ -4,7 +4,15 @@ from typing import Any
 
 from msgspec import Struct
 
-from stretto_model.definitions import FORK_JOIN, FORK_JOIN_DYNAMIC, JOIN, TaskDef, TaskNode
+from stretto_model.definitions import (
+    DO_WHILE,
+    FORK_JOIN,
+    FORK_JOIN_DYNAMIC,
+    JOIN,
+    TaskDef,
+    TaskNode,
+    may_have_cases,
+)
 from stretto_model.fields import Findings, read
 from stretto_model.limits import MAX_NESTING, MAX_NODES
 
@@ -12,15 +20,23 @@ from stretto_model.limits import MAX_NESTING, MAX_NODES
 class Entry(Struct):
     index: int
     node: TaskNode
+    raw: Any
     task_def: TaskDef | None
     # Where it is in the JSON.
     place: str
     parent: int | None
     previous: int | None
+    # The loops around it, outermost first.
+    loops: tuple[int, ...]
     next: int | None = None
-    # The first entry of each branch that has one.
+    # The first entry of each of a fork's branches that has one, or of a loop's body.
     branches: list[int] = []
-    # One past the last entry of its own list, nested ones included.
+    # The first entry of each case, and under None of the default.
+    cases: dict[str | None, int | None] = {}
+    # One past the last entry inside it.
+    end: int = 0
+    # The first entry of its own list, and one past the last, nested ones included.
+    list_start: int = 0
     list_end: int = 0
     # For a JOIN, the dynamic fork that it follows. That fork's children replace its `joinOn`.
     dynamic_fork: int | None = None
@@ -48,10 +64,17 @@ def _add_list(
     entries: list[Entry],
     tasks: list[Any],
     place: str,
-    parent: int | None,
+    parent: Entry | None,
     depth: int,
     findings: Findings,
-) -> None:
+) -> int | None:
+    """Gives the index of its first entry."""
+    if depth > MAX_NESTING:
+        findings.error(place, f"Tasks nest more than {MAX_NESTING} deep. Flatten them.")
+        return None
+    loops = parent.loops if parent else ()
+    if parent and parent.node.type == DO_WHILE:
+        loops = (*loops, parent.index)
     siblings: list[Entry] = []
     for position, raw in enumerate(tasks):
         if len(entries) == MAX_NODES:
@@ -62,28 +85,37 @@ def _add_list(
             findings.raise_errors()
         here = f"{place}[{position}]"
         node, task_def = read_node(raw, here, findings)
-        previous = siblings[-1].index if siblings else None
-        entry = Entry(len(entries), node, task_def, here, parent, previous)
+        above, previous = parent.index if parent else None, siblings[-1].index if siblings else None
+        entry = Entry(len(entries), node, raw, task_def, here, above, previous, loops)
         if siblings:
             siblings[-1].next = entry.index
             if node.type == JOIN and siblings[-1].node.type == FORK_JOIN_DYNAMIC:
                 entry.dynamic_fork = previous
         siblings.append(entry)
         entries.append(entry)
-        if node.type == FORK_JOIN:
-            _add_branches(entries, entry, depth + 1, findings)
+        _add_inside(entries, entry, depth + 1, findings)
+        entry.end = len(entries)
     for entry in siblings:
-        entry.list_end = len(entries)
+        entry.list_start, entry.list_end = siblings[0].index, len(entries)
+    return siblings[0].index if siblings else None
 
 
-def _add_branches(entries: list[Entry], fork: Entry, depth: int, findings: Findings) -> None:
-    if depth > MAX_NESTING:
-        findings.error(fork.place, f"Forks nest more than {MAX_NESTING} deep. Flatten them.")
-        return
-    for number, branch in enumerate(fork.node.fork_tasks):
-        place = f"{fork.place}.forkTasks[{number}]"
-        if branch:
-            fork.branches.append(len(entries))
-            _add_list(entries, branch, place, fork.index, depth, findings)
-        else:
-            findings.warn(place, "This branch is empty.")
+def _add_inside(entries: list[Entry], entry: Entry, depth: int, findings: Findings) -> None:
+    def add(tasks: list[Any] | None, field: str) -> int | None:
+        place = f"{entry.place}.{field}"
+        return _add_list(entries, tasks, place, entry, depth, findings) if tasks else None
+
+    node = entry.node
+    if node.type == FORK_JOIN:
+        for number, branch in enumerate(node.fork_tasks):
+            if not branch:
+                findings.warn(f"{entry.place}.forkTasks[{number}]", "This branch is empty.")
+            elif (first := add(branch, f"forkTasks[{number}]")) is not None:
+                entry.branches.append(first)
+    elif node.type == DO_WHILE:
+        if (first := add(node.loop_over, "loopOver")) is not None:
+            entry.branches.append(first)
+    elif may_have_cases(node.type) and (node.decision_cases or node.default_case):
+        for case, tasks in node.decision_cases.items():
+            entry.cases[case] = add(tasks, f"decisionCases.{case}")
+        entry.cases[None] = add(node.default_case, "defaultCase")

@@ -60,6 +60,11 @@ def parse_document(data: bytes, what: str, limit: int = MAX_PAYLOAD_BYTES) -> An
     return value
 
 
+def is_true(value: Any) -> bool:
+    """Conductor's conditions hold for true and for a number above zero, and for nothing else."""
+    return isinstance(value, int | float) and value > 0
+
+
 def batches(items: Iterable[T], size: Callable[[T], int]) -> Iterator[list[T]]:
     """Groups items up to about a mebibyte. A larger item travels alone."""
     batch: list[T] = []

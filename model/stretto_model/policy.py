@@ -37,6 +37,12 @@ class Policy(Struct, frozen=True, omit_defaults=True, gc=False):
     start_delay: int = 0
     optional: bool = False
     permissive: bool = False
+    async_complete: bool = False
+    concurrent_exec_limit: int = 0
+    rate_limit_per_frequency: int = 0
+    rate_limit_frequency_in_seconds: int = 1
+    # As JSON.
+    output_schema: str = ""
 
     def retry_delay_ms(self, failed_attempt: int, task_id: str) -> int:
         """The id stands in for randomness, so that deciding again gives the same step."""

@@ -12,12 +12,32 @@ from stretto_model.payloads import EMPTY
 from stretto_model.policy import Policy
 from stretto_model.statuses import TaskStatus, WorkflowStatus
 
-# Notes are a run's named values besides its tasks. These two are its payloads.
+# Notes are a run's named values besides its tasks. These are its payloads.
 INPUT_NOTE = "input"
 OUTPUT_NOTE = "output"
+VARIABLES_NOTE = "variables"
+
+REJECTION = "Too many runs with this rateLimitKey are under way, and the policy is REJECT."
 
 
-class Run(Struct, array_like=True, gc=False):
+class Starter(Struct, frozen=True, array_like=True, gc=False):
+    """The run that started this one."""
+
+    run_id: str
+    # What to signal: the key of its task.
+    subject: str
+    # Whether it waits for the end, and so is the parent.
+    waits: bool
+
+
+class Ticket(Struct, frozen=True, array_like=True, gc=False):
+    """A run's application to the gate that limits runs with one key."""
+
+    gate_id: str
+    member: str
+
+
+class Run(Struct, array_like=True, omit_defaults=True, gc=False):
     """A run as clients read it. A final status means that every task is sealed."""
 
     name: str
@@ -29,17 +49,55 @@ class Run(Struct, array_like=True, gc=False):
     started_at: int
     ended_at: int = 0
     reason: str = ""
-    # The key of the join whose output is the run's. It is assembled only for a reader.
+    # The key of the join or loop whose output is the run's. It is assembled only for a reader.
     output_of: str = ""
+    # Each restart and rerun begins a generation. `base` is the one that last began at the top,
+    # and the rows up to `superseded_through` came before it.
+    generation: int = 0
+    base: int = 0
+    superseded_through: int = 0
+    # How often, and when last, it was reopened after an end.
+    turn: int = 0
+    reopened_at: int = 0
+    starter: Starter | None = None
+    # How many parents and failed runs lie above it.
+    depth: int = 0
+    task_to_domain: dict[str, str] = {}
+    idempotency_key: str = ""
+    masked_fields: tuple[str, ...] = ()
+    # Present while it waits for a place.
+    queued: Ticket | None = None
+
+    @property
+    def parent(self) -> Starter | None:
+        return self.starter if self.starter and self.starter.waits else None
 
 
 class Kind(StrEnum):
+    """What ends an attempt."""
+
+    # A result from whoever takes it off its queue: a worker, or a control plane.
     WORKER = "WORKER"
+    # A timer, or an update from outside.
+    WAIT = "WAIT"
+    # Another run.
+    CHILD = "CHILD"
+    # The evaluator itself, at once.
+    STEP = "STEP"
+    SWITCH = "SWITCH"
     FORK = "FORK"
+    # Other tasks of its run.
     JOIN = "JOIN"
+    EXCLUSIVE_JOIN = "EXCLUSIVE_JOIN"
+    LOOP = "LOOP"
 
 
-class Task(Struct, array_like=True, gc=False):
+# These count as the run's work.
+WORK = frozenset({Kind.WORKER, Kind.WAIT, Kind.CHILD, Kind.STEP})
+PASSIVE = frozenset({Kind.JOIN, Kind.EXCLUSIVE_JOIN, Kind.LOOP})
+
+
+class Task(Struct, array_like=True, omit_defaults=True, gc=False):
     """One attempt, as the step that scheduled it wrote it."""
 
     key: str
@@ -61,6 +119,20 @@ class Task(Struct, array_like=True, gc=False):
     available_at: int = 0
     first_scheduled_at: int = 0
     previous_failure: str = ""
+    # The attempt that this one retries.
+    previous_key: str = ""
+    # An earlier, permissive failure has already let the next task begin.
+    followed: bool = False
+    domain: str = ""
+    # When a WAIT ends by itself, or 0.
+    due_at: int = 0
+    child_id: str = ""
+
+    @property
+    def display_ref(self) -> str:
+        """With the round of each loop around it, as in `poll__3`."""
+        rounds = self.place.rounds
+        return "__".join([self.ref, *map(str, rounds)]) if rounds else self.ref
 
 
 class Progress(Struct, array_like=True, gc=False):
@@ -81,9 +153,11 @@ class Progress(Struct, array_like=True, gc=False):
     lost: bool = False
     # The store's own: it orders writes. Carry it over to the progress that replaces this one.
     stamp: int = 0
+    # Its work is done, and it waits in no queue for an update from outside.
+    parked: bool = False
 
 
-class Outcome(Struct, array_like=True, gc=False):
+class Outcome(Struct, array_like=True, omit_defaults=True, gc=False):
     """How an attempt ended."""
 
     status: TaskStatus
@@ -93,6 +167,16 @@ class Outcome(Struct, array_like=True, gc=False):
     # The delivery that reported it. Empty when the engine decided it.
     token: str = ""
     retried: bool = False
+    # The run was ending, so the next task was not begun.
+    held_back: bool = False
+    # No join counts it: it awaits another attempt, or was skipped ahead of time.
+    uncounted: bool = False
+    # A rerun has set it aside.
+    superseded: bool = False
+    # For a sub-workflow, its `turn` when it ended.
+    child_turn: int = 0
+    # Its input could not be made, or was refused, so it never ran.
+    unprepared: bool = False
 
 
 class LogLine(Struct, array_like=True, gc=False):
@@ -121,13 +205,20 @@ class TaskRow(Struct, gc=False):
         return TaskStatus.SCHEDULED
 
     @property
+    def is_queued(self) -> bool:
+        """Whether it should have an entry in a task queue."""
+        if self.sealed or self.result or self.task.kind is not Kind.WORKER:
+            return False
+        return not (self.progress and (self.progress.lost or self.progress.parked))
+
+    @property
     def output(self) -> bytes:
         source = self.sealed or self.result or self.progress
         return source.output if source else EMPTY
 
     @property
     def available_at(self) -> int:
-        return max(self.task.available_at, self.progress.available_at if self.progress else 0)
+        return (self.progress and self.progress.available_at) or self.task.available_at
 
     @property
     def started_at(self) -> int:

@@ -23,10 +23,13 @@ class WaitReason(StrEnum):
     TIMER = "TIMER"
     JOIN = "JOIN"
     RESUME = "RESUME"
+    UPDATE = "UPDATE"
+    CHILD = "CHILD"
+    LIMIT = "LIMIT"
 
 
 class WorkCounts(Struct):
-    """Workers' tasks by state. Forks and joins are not counted."""
+    """Tasks by state. Forks, joins, loops and switches are not counted."""
 
     done: int = 0
     failed: int = 0
@@ -60,6 +63,7 @@ class WorkItem(Struct):
     worker_id: str = ""
     next_at_ms: int = 0
     fan_out: WorkCounts | None = None
+    sub_workflow_id: str = ""
 
 
 class Remaining(Struct):

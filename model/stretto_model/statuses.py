@@ -21,18 +21,22 @@ class TaskStatus(StrEnum):
     FAILED_WITH_TERMINAL_ERROR = "FAILED_WITH_TERMINAL_ERROR"
     TIMED_OUT = "TIMED_OUT"
     CANCELED = "CANCELED"
+    SKIPPED = "SKIPPED"
 
 
 OPEN_RUN = frozenset({WorkflowStatus.RUNNING, WorkflowStatus.PAUSED})
 
-SUCCESSFUL = frozenset({TaskStatus.COMPLETED, TaskStatus.COMPLETED_WITH_ERRORS})
+SUCCESSFUL = frozenset({TaskStatus.COMPLETED, TaskStatus.COMPLETED_WITH_ERRORS, TaskStatus.SKIPPED})
 RETRIABLE = frozenset({TaskStatus.FAILED, TaskStatus.TIMED_OUT})
 REPORTABLE = (
     TaskStatus.COMPLETED,
     TaskStatus.FAILED,
     TaskStatus.FAILED_WITH_TERMINAL_ERROR,
+    TaskStatus.CANCELED,
     TaskStatus.IN_PROGRESS,
 )
+# What a TERMINATE task may ask for.
+TERMINATIONS = (WorkflowStatus.COMPLETED, WorkflowStatus.FAILED, WorkflowStatus.TERMINATED)
 
 # How a run ends when a task fails for good.
 RUN_STATUS_AFTER = {

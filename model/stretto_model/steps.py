@@ -1,7 +1,7 @@
 """The decider's two ways out: the facts it asks for, and the step it returns."""
 
 from collections.abc import Generator
-from typing import Any, TypeVar
+from typing import Any, Final, Literal, TypeVar
 
 from msgspec import Struct
 
@@ -10,6 +10,8 @@ from stretto_model.messages import Notice, QueuedTask, Signal
 from stretto_model.records import Outcome, Run, Task
 
 T = TypeVar("T")
+
+DELETED: Final = "deleted"
 
 
 class NeedTasks(Struct):
@@ -37,11 +39,90 @@ class NeedTaskDefinitions(Struct):
     names: list[str]
 
 
+class NeedRuns(Struct):
+    """Answered for each id in the namespace with a `Run`, DELETED, or None if it never started."""
+
+    ids: list[str]
+
+
+class NeedOthersNotes(Struct):
+    """Answered with bytes, or None, for each run id and name."""
+
+    notes: list[tuple[str, str]]
+
+
+class NeedServedQueues(Struct):
+    """Answered with the set of queues that have a worker."""
+
+
+class NeedErasing(Struct):
+    """Removes a slice of this deleted run, and is answered with whether that was the last."""
+
+    erasure: "Erasure"
+
+
+class Frozen(Struct, frozen=True):
+    """A definition and its task definitions as they are now, stored as a blueprint."""
+
+    name: str
+    version: int
+    digest: str
+    # Its gate refuses runs that it has no place for.
+    may_be_rejected: bool = False
+
+
+class NeedBlueprint(Struct, frozen=True):
+    """Answered with a `Frozen`, or with the `StrettoError` that says why there is none."""
+
+    name: str
+    version: int | None
+    # To use in place of a registered one.
+    definition: bytes | None = None
+
+
+class NeedScript(Struct):
+    """Answered with a `ScriptAnswer`. The sandbox's `Script` explains the fields."""
+
+    language: Literal["javascript", "jq", "schema"]
+    source: str
+    data: bytes
+    partial: list[tuple[list[str], list[str]]] = []
+
+
+class NeedDecision(Struct):
+    """Answered with a `ScriptAnswer` from a team's own control task."""
+
+    task_type: str
+    input: bytes
+
+
+class ScriptAnswer(Struct):
+    value: bytes = b"null"
+    error: str = ""
+    timed_out: bool = False
+    missing: list[str] | None = None
+    missing_all: bool = False
+    elapsed_ms: int = 0
+
+
 class NeedPause(Struct):
     """Answered with nothing. It lets other runs have a turn during a long computation."""
 
 
-Need = NeedTasks | NeedNotes | NeedPage | NeedTaskDefinitions | NeedPause
+StoredNeed = (
+    NeedTasks
+    | NeedNotes
+    | NeedPage
+    | NeedTaskDefinitions
+    | NeedRuns
+    | NeedOthersNotes
+    | NeedServedQueues
+    | NeedErasing
+    | NeedPause
+)
+# These may take seconds, and only an evaluator can answer them.
+SlowNeed = NeedBlueprint | NeedScript | NeedDecision
+Need = StoredNeed | SlowNeed
 
 # A pure computation about one run that pauses whenever it needs stored facts.
 Reading = Generator[Need, Any, T]

@@ -7,7 +7,7 @@ from typing import Any
 
 from stretto_model.errors import InvalidArgument
 from stretto_model.limits import MAX_EXPRESSION_NESTING
-from stretto_model.paths import Matches, Path, UnsupportedPath, parse_path
+from stretto_model.paths import Matches, Path, UnsupportedPath, parse_path, walk
 from stretto_model.payloads import JsonObject, encode
 
 _TOKEN = re.compile(r"\$\$\{|\$\{|[{}]")
@@ -44,11 +44,12 @@ Values = Mapping[Expression, Any]
 
 
 class Template:
-    __slots__ = ("_tree", "expressions", "roots")
+    __slots__ = ("_tree", "expressions", "is_empty", "roots")
 
     def __init__(self, source: JsonObject, on_error: OnError | None = None) -> None:
         # Inner expressions come before the ones that hold them.
         self.expressions: list[Expression] = []
+        self.is_empty = not source
         self._tree = self._parse(source, "", on_error)
         paths = (expression.path for expression in self.expressions)
         self.roots = tuple({path.root: None for path in paths if isinstance(path, Path)})
@@ -57,6 +58,16 @@ class Template:
         """Values go in as they are: text that came from data is never expanded."""
         filled: JsonObject = _fill(self._tree, values)
         return filled
+
+    def fill_from(self, document: JsonObject) -> JsonObject:
+        """Reads every path in this one document."""
+        values: dict[Expression, Any] = {}
+        for expression in self.expressions:
+            path = expression.path
+            if isinstance(path, Text):
+                path = parse_path(path.fill(values))
+            values[expression] = path and path.finish(walk(document, (path.root, *path.keys)))
+        return self.fill(values)
 
     def _parse(self, value: Any, place: str, on_error: OnError | None) -> Any:
         if isinstance(value, dict):

@@ -1,5 +1,7 @@
 """Checks that a definition's `${...}` expressions parse and lead somewhere."""
 
+from collections.abc import Collection
+
 from stretto_model.errors import InvalidArgument
 from stretto_model.fields import Findings
 from stretto_model.outline import Entry
@@ -8,7 +10,6 @@ from stretto_model.payloads import JsonObject
 from stretto_model.templates import Template
 
 TASK_ID_ROOT = "CPEWF_TASK_ID"
-UNAVAILABLE_FIELDS = ("env", "secrets")
 
 WORKFLOW_FIELDS = (
     *("input", "output", "variables", "status", "workflowId", "workflowType", "version"),
@@ -20,14 +21,26 @@ TASK_FIELDS = (
     *("retryCount", "pollCount", "iteration", "scheduledTime", "startTime", "endTime", "workerId"),
     *("callbackAfterSeconds", "reasonForIncompletion", "correlationId", "workflowInstanceId"),
 )
+NO_SECRETS = "Stretto keeps no secrets: let a worker read them from its own environment."
+
+
+def unlisted(name: object) -> str:
+    return f"The operator must list {name!r} among the variables that definitions may read."
 
 
 class WiringChecks:
-    def __init__(self, by_ref: dict[str, Entry] | None, dynamic: bool, findings: Findings) -> None:
+    def __init__(
+        self,
+        by_ref: dict[str, Entry] | None,
+        dynamic: bool,
+        findings: Findings,
+        environment: Collection[str],
+    ) -> None:
         """`by_ref` is None for a template that any workflow may use."""
         self._by_ref = by_ref
         self._dynamic = dynamic
         self._findings = findings
+        self._environment = environment
 
     def check(self, source: JsonObject, place: str, reader: Entry | None = None) -> None:
         findings = self._findings
@@ -51,13 +64,22 @@ class WiringChecks:
         if root == TASK_ID_ROOT:
             return
         if root == "workflow" and not named:
-            if field in UNAVAILABLE_FIELDS:
-                findings.warn(place, f"Stretto has no workflow.{field}, so reading it fails.")
+            name = path.keys[1] if len(path.keys) > 1 else ""
+            if field == "secrets":
+                findings.warn(place, f"{NO_SECRETS} Reading this fails the task.")
+            elif field == "env":
+                if name not in self._environment:
+                    findings.warn(place, f"{unlisted(name)} Until then, reading it fails the task.")
             else:
                 self._check_field(root, field, WORKFLOW_FIELDS, place)
         elif named or self._by_ref is None:
             self._check_field(root, field, TASK_FIELDS, place)
-            if named and reader and reader.index < named.index < reader.list_end:
+            if (
+                named
+                and reader
+                and not reader.loops
+                and reader.end <= named.index < reader.list_end
+            ):
                 findings.warn(place, f"{root!r} runs after this task, so it reads as null here.")
         else:
             hint = findings.hint(root, ["workflow"]) or findings.hint(root, self._by_ref)

@@ -5,7 +5,7 @@ import socket
 import sys
 import time
 
-from stretto_sandbox import jq_programs, wire
+from stretto_sandbox import jq_programs, schemas, wire
 from stretto_sandbox.confinement import MIB, confine, end_process_in
 from stretto_sandbox.javascript import Realm
 from stretto_sandbox.scripts import ScriptFailed, ScriptResult
@@ -39,7 +39,7 @@ class Child:
             del job
 
     def _answer(self, job: wire.Job, realm: Realm) -> ScriptResult:
-        engine = realm if job.script.language == "javascript" else jq_programs
+        engine = {"jq": jq_programs, "schema": schemas}.get(job.script.language, realm)
         self._started = time.monotonic()
         end_process_in(self._seconds)
         try:

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-Language = Literal["javascript", "jq"]
+Language = Literal["javascript", "jq", "schema"]
 
 
 class Script(Struct):
@@ -19,6 +19,7 @@ class Script(Struct):
 
 class ScriptResult(Struct):
     # JSON. JavaScript: the last statement's value. jq: the list of all results.
+    # A schema: the list of what is wrong with the data.
     value: bytes = b"null"
     error: str = ""
     timed_out: bool = False

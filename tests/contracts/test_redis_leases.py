@@ -5,9 +5,10 @@ import signal
 import sys
 
 from stretto_model.clock import now_ms
+from stretto_model.commands import Pause, Terminate
 from stretto_model.keys import RunKey
 from stretto_model.limits import MIB
-from stretto_model.messages import Pause, Signal, Terminate
+from stretto_model.messages import Signal
 from stretto_storage.redis import RedisSettings, open_redis
 
 HOUR = 3_600_000

@@ -3,9 +3,10 @@ import asyncio
 import pytest
 
 from stretto_model.clock import now_ms
+from stretto_model.commands import Pause, Resume, Start
 from stretto_model.keys import RunKey
 from stretto_model.limits import MAX_PAYLOAD_BYTES
-from stretto_model.messages import Pause, Resume, Signal, Start
+from stretto_model.messages import Signal
 from stretto_model.records import Run
 from stretto_model.statuses import WorkflowStatus
 
@@ -174,7 +175,7 @@ async def test_long_lists_arrive_whole(queue, run):
 
 async def test_a_command_carries_the_largest_input(queue, run):
     record = Run("flow", 1, "digest", WorkflowStatus.RUNNING, "", 0, started_at=now_ms())
-    start = Start("1", b"\xff\0", record, bytes(range(256)) * (MAX_PAYLOAD_BYTES // 256), False)
+    start = Start("1", b"\xff\0", record, bytes(range(256)) * (MAX_PAYLOAD_BYTES // 256))
     await queue.send([Signal(run, "!1", command=start)])
     [taken] = await lease(queue)
     assert [signal.command == start for signal in taken.signals] == [True]

@@ -64,6 +64,7 @@ class _TaskStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_TaskStatus
     """A failure that is never retried."""
     TASK_STATUS_TIMED_OUT: _TaskStatus.ValueType  # 7
     TASK_STATUS_CANCELED: _TaskStatus.ValueType  # 8
+    TASK_STATUS_SKIPPED: _TaskStatus.ValueType  # 9
 
 class TaskStatus(_TaskStatus, metaclass=_TaskStatusEnumTypeWrapper):
     """SCHEDULED and IN_PROGRESS are open. The others are final for that attempt."""
@@ -79,6 +80,7 @@ TASK_STATUS_FAILED_WITH_TERMINAL_ERROR: TaskStatus.ValueType  # 6
 """A failure that is never retried."""
 TASK_STATUS_TIMED_OUT: TaskStatus.ValueType  # 7
 TASK_STATUS_CANCELED: TaskStatus.ValueType  # 8
+TASK_STATUS_SKIPPED: TaskStatus.ValueType  # 9
 Global___TaskStatus: _TypeAlias = TaskStatus  # noqa: Y015
 
 @_typing.final

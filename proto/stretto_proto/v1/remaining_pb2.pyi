@@ -65,6 +65,12 @@ class _WaitReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_WaitReason
     """Tasks that this join names have not finished."""
     WAIT_REASON_RESUME: _WaitReason.ValueType  # 5
     """The run is paused."""
+    WAIT_REASON_UPDATE: _WaitReason.ValueType  # 6
+    """A signal, an event or a person has to complete it."""
+    WAIT_REASON_CHILD: _WaitReason.ValueType  # 7
+    """A sub-workflow has not ended."""
+    WAIT_REASON_LIMIT: _WaitReason.ValueType  # 8
+    """A limit on concurrency or rate may be holding it back."""
 
 class WaitReason(_WaitReason, metaclass=_WaitReasonEnumTypeWrapper):
     """What keeps a waiting or retrying task from running."""
@@ -80,11 +86,17 @@ WAIT_REASON_JOIN: WaitReason.ValueType  # 4
 """Tasks that this join names have not finished."""
 WAIT_REASON_RESUME: WaitReason.ValueType  # 5
 """The run is paused."""
+WAIT_REASON_UPDATE: WaitReason.ValueType  # 6
+"""A signal, an event or a person has to complete it."""
+WAIT_REASON_CHILD: WaitReason.ValueType  # 7
+"""A sub-workflow has not ended."""
+WAIT_REASON_LIMIT: WaitReason.ValueType  # 8
+"""A limit on concurrency or rate may be holding it back."""
 Global___WaitReason: _TypeAlias = WaitReason  # noqa: Y015
 
 @_typing.final
 class WorkCounts(_message.Message):
-    """Workers' tasks by state. Forks and joins are not counted."""
+    """Tasks by state. Forks, joins, loops and switches are not counted."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -137,6 +149,7 @@ class WorkItem(_message.Message):
     WORKER_ID_FIELD_NUMBER: _builtins.int
     NEXT_AT_MS_FIELD_NUMBER: _builtins.int
     FAN_OUT_FIELD_NUMBER: _builtins.int
+    SUB_WORKFLOW_ID_FIELD_NUMBER: _builtins.int
     ref: _builtins.str
     task_type: _builtins.str
     state: Global___WorkState.ValueType
@@ -149,6 +162,8 @@ class WorkItem(_message.Message):
     worker_id: _builtins.str
     next_at_ms: _builtins.int
     """When a timer lets it run."""
+    sub_workflow_id: _builtins.str
+    """The run that it started, whose own remaining work can be asked for."""
     @_builtins.property
     def fan_out(self) -> Global___WorkCounts:
         """Present for a fan-out."""
@@ -166,10 +181,11 @@ class WorkItem(_message.Message):
         worker_id: _builtins.str = ...,
         next_at_ms: _builtins.int = ...,
         fan_out: Global___WorkCounts | None = ...,
+        sub_workflow_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["fan_out", b"fan_out"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "detail", b"detail", "fan_out", b"fan_out", "next_at_ms", b"next_at_ms", "ref", b"ref", "state", b"state", "task_id", b"task_id", "task_type", b"task_type", "waiting_for", b"waiting_for", "worker_id", b"worker_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "detail", b"detail", "fan_out", b"fan_out", "next_at_ms", b"next_at_ms", "ref", b"ref", "state", b"state", "sub_workflow_id", b"sub_workflow_id", "task_id", b"task_id", "task_type", b"task_type", "waiting_for", b"waiting_for", "worker_id", b"worker_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

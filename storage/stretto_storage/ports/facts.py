@@ -6,8 +6,22 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from stretto_model.keys import RunKey, TaskAddress
-from stretto_model.steps import Need, NeedNotes, NeedPage, NeedPause, NeedTasks, Reading
-from stretto_storage.ports import Backends, Shelf
+from stretto_model.records import Run
+from stretto_model.steps import (
+    DELETED,
+    Need,
+    NeedErasing,
+    NeedNotes,
+    NeedOthersNotes,
+    NeedPage,
+    NeedPause,
+    NeedRuns,
+    NeedServedQueues,
+    NeedTaskDefinitions,
+    NeedTasks,
+    Reading,
+)
+from stretto_storage.ports import Backends, RunStore, Shelf
 
 T = TypeVar("T")
 
@@ -15,26 +29,59 @@ T = TypeVar("T")
 async def answer(backends: Backends, needs: Sequence[tuple[RunKey, Need]]) -> list[Any]:
     addresses: list[TaskAddress] = []
     names: list[tuple[RunKey, str]] = []
+    others: list[RunKey] = []
     for run, need in needs:
         if isinstance(need, NeedTasks):
             addresses += [TaskAddress(run, key) for key in need.keys]
         elif isinstance(need, NeedNotes):
             names += [(run, name) for name in need.names]
+        elif isinstance(need, NeedOthersNotes):
+            names += [(RunKey(run.namespace, other), name) for other, name in need.notes]
+        elif isinstance(need, NeedRuns):
+            others += [RunKey(run.namespace, other) for other in need.ids]
     rows = iter(await backends.runs.read_tasks(addresses) if addresses else ())
     notes = iter(await backends.runs.read_notes(names) if names else ())
+    records = iter(await read_runs(backends.runs, others) if others else ())
     answers: list[Any] = []
     for run, need in needs:
         if isinstance(need, NeedTasks):
             answers.append(list(islice(rows, len(need.keys))))
         elif isinstance(need, NeedNotes):
             answers.append(list(islice(notes, len(need.names))))
-        elif isinstance(need, NeedPage):
-            answers.append(await backends.runs.page_tasks(run, need.after_seq, need.limit))
-        elif isinstance(need, NeedPause):
-            answers.append(None)
+        elif isinstance(need, NeedOthersNotes):
+            answers.append(list(islice(notes, len(need.notes))))
+        elif isinstance(need, NeedRuns):
+            answers.append(list(islice(records, len(need.ids))))
         else:
-            answers.append(await backends.catalog.get_each(run.namespace, Shelf.TASKS, need.names))
+            answers.append(await _answer_alone(backends, run, need))
     return answers
+
+
+async def read_runs(store: RunStore, keys: list[RunKey]) -> list[Run | str | None]:
+    """Tells a deleted run from one that never started."""
+    records = dict[RunKey, Run | str | None](zip(keys, await store.read_runs(keys), strict=True))
+    if absent := [key for key, record in records.items() if record is None]:
+        headers = await store.read_headers(absent)
+        # One of them may have started between the two reads.
+        known = [key for key, header in zip(absent, headers, strict=True) if header]
+        for key, record in zip(known, await store.read_runs(known) if known else (), strict=True):
+            records[key] = record or DELETED
+    return [records[key] for key in keys]
+
+
+async def _answer_alone(backends: Backends, run: RunKey, need: Need) -> Any:
+    match need:
+        case NeedPage(after_seq, limit):
+            return await backends.runs.page_tasks(run, after_seq, limit)
+        case NeedTaskDefinitions(names):
+            return await backends.catalog.get_each(run.namespace, Shelf.TASKS, names)
+        case NeedServedQueues():
+            attendees = await backends.tasks.attendees(run.namespace)
+            return {queue for attendee in attendees for queue in attendee.task_types}
+        case NeedErasing(erasure):
+            return await backends.runs.erase(run, erasure)
+    assert isinstance(need, NeedPause), "only an evaluator can answer this"
+    return None
 
 
 async def complete(backends: Backends, run: RunKey, reading: Reading[T]) -> T:

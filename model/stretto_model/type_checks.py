@@ -1,0 +1,246 @@
+"""What each type of task needs from its node."""
+
+from collections.abc import Callable, Collection
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from stretto_model import definitions as types
+from stretto_model.definitions import TaskNode
+from stretto_model.errors import InvalidArgument
+from stretto_model.fields import Findings
+from stretto_model.statuses import TERMINATIONS
+from stretto_model.waits import wait_ends_at
+
+Language = Literal["javascript", "jq", "schema"]
+
+_ATTEMPTS = ("optional", "permissive", "retry_count", "task_definition", "input_parameters")
+_QUEUED = (*_ATTEMPTS, "start_delay")
+_CASES = ("decision_cases", "default_case")
+_FORK_PARAMETERS = (
+    "dynamic_fork_tasks_param",
+    "dynamic_fork_tasks_input_param_name",
+    "dynamic_fork_join_tasks_param",
+)
+_CONTAINER = ("optional", "input_parameters")
+_FIELDS_OF = {
+    types.SIMPLE: _QUEUED,
+    types.FORK_JOIN: ("fork_tasks",),
+    types.FORK_JOIN_DYNAMIC: (*_CONTAINER, *_FORK_PARAMETERS),
+    types.JOIN: ("join_on", "optional"),
+    types.EXCLUSIVE_JOIN: ("join_on", "optional", "default_exclusive_join_task"),
+    types.SWITCH: (*_CONTAINER, *_CASES, "evaluator_type", "expression"),
+    types.DECISION: (*_CONTAINER, *_CASES, "case_value_param", "case_expression"),
+    types.DO_WHILE: (*_CONTAINER, "loop_over", "loop_condition", "items", "evaluator_type"),
+    types.DYNAMIC: (*_QUEUED, "dynamic_task_name_param", "sub_workflow_param"),
+    types.SUB_WORKFLOW: (*_QUEUED, "sub_workflow_param"),
+    types.START_WORKFLOW: _QUEUED,
+    types.HTTP: (*_QUEUED, "async_complete"),
+    types.EVENT: (*_QUEUED, "async_complete", "sink"),
+}
+_JSON_NAME = dict(zip(TaskNode.__struct_fields__, TaskNode.__struct_encode_fields__, strict=True))
+_TYPED_FIELDS = [f for f in _JSON_NAME if f not in ("name", "task_reference_name", "type")]
+_NEEDED_FIELD = {
+    types.SWITCH: "expression",
+    types.DO_WHILE: "loop_over",
+    types.DYNAMIC: "dynamic_task_name_param",
+    types.SUB_WORKFLOW: "sub_workflow_param",
+    types.EVENT: "sink",
+}
+_SUB_WORKFLOW_FIELDS = (
+    *("name", "version", "taskToDomain", "priority", "workflowDefinition"),
+    *("idempotencyKey", "idempotencyStrategy"),
+)
+
+
+class Source(Struct, frozen=True):
+    """A script or a schema. Only a server has the means to parse it."""
+
+    place: str
+    language: Language
+    text: str
+    # Conductor refuses the definition if this one does not parse.
+    essential: bool = False
+
+
+class TypeChecks:
+    def __init__(self, findings: Findings, added_types: Collection[str]) -> None:
+        self._findings = findings
+        self._added_types = added_types
+        self.sources: list[Source] = []
+        self._checks: dict[str, Callable[[TaskNode, str], None]] = {
+            types.FORK_JOIN: self._fork,
+            types.FORK_JOIN_DYNAMIC: self._dynamic_fork,
+            types.SWITCH: self._switch,
+            types.DECISION: self._decision,
+            types.DO_WHILE: self._loop,
+            types.SUB_WORKFLOW: self._sub_workflow,
+            types.TERMINATE: self._terminate,
+            types.WAIT: self._wait,
+            types.EVENT: self._event,
+            types.HTTP: self._http,
+            types.INLINE: self._inline,
+            types.LAMBDA: self._lambda,
+            types.JSON_JQ_TRANSFORM: self._jq,
+        }
+
+    def check(self, node: TaskNode, place: str) -> None:
+        findings = self._findings
+        if node.type in types.UNBUILT_TYPES:
+            findings.error(f"{place}.type", types.unbuilt(node.type))
+            return
+        used = _FIELDS_OF.get(node.type, _ATTEMPTS)
+        if node.type in self._added_types:
+            used = (*_QUEUED, *_CASES)
+        elif node.type not in types.BUILT_IN_TYPES:
+            used = _QUEUED
+            hint = findings.hint(node.type.upper(), [*types.BUILT_IN_TYPES, *self._added_types])
+            findings.warn(
+                f"{place}.type",
+                f"{node.type!r} is not a built-in type, so it is queued for workers under that "
+                f"name.{hint}",
+            )
+        for field in _TYPED_FIELDS:
+            if field not in used and getattr(node, field):
+                findings.warn(
+                    f"{place}.{_JSON_NAME[field]}", f"It has no effect on a {node.type} task."
+                )
+        if (needed := _NEEDED_FIELD.get(node.type)) and not getattr(node, needed):
+            findings.error(f"{place}.{_JSON_NAME[needed]}", f"A {node.type} task needs this field.")
+        elif check := self._checks.get(node.type):
+            check(node, place)
+
+    def _fork(self, node: TaskNode, place: str) -> None:
+        if not node.fork_tasks:
+            self._findings.error(f"{place}.forkTasks", "A fork needs at least one branch.")
+
+    def _dynamic_fork(self, node: TaskNode, place: str) -> None:
+        findings, inputs = self._findings, node.input_parameters
+        if "forkTaskInputs" in inputs:
+            kind = inputs.get("forkTaskType")
+            if isinstance(kind, str) and (refusal := types.refusal_as_child(kind)):
+                findings.error(f"{place}.inputParameters.forkTaskType", refusal)
+            return
+        given = [field for field in _FORK_PARAMETERS if getattr(node, field)]
+        if given not in (list(_FORK_PARAMETERS[:2]), list(_FORK_PARAMETERS[2:])):
+            findings.error(
+                place,
+                "A dynamic fork needs the input forkTaskInputs; or both dynamicForkTasksParam and "
+                "dynamicForkTasksInputParamName; or dynamicForkJoinTasksParam alone.",
+            )
+        for field in given:
+            if (name := getattr(node, field)) not in inputs:
+                findings.error(
+                    f"{place}.{_JSON_NAME[field]}", f"Add {name!r} to this task's inputParameters."
+                )
+
+    def _switch(self, node: TaskNode, place: str) -> None:
+        self._cases(node, place)
+        if not node.evaluator_type:
+            self._findings.error(f"{place}.evaluatorType", "Use value-param or javascript.")
+        elif node.evaluator_type == types.VALUE_PARAM:
+            self._named_input(node, node.expression, f"{place}.expression")
+        elif self._is_javascript(node.evaluator_type, f"{place}.evaluatorType"):
+            essential = node.evaluator_type == "javascript"
+            self._add(f"{place}.expression", "javascript", node.expression, essential=essential)
+
+    def _decision(self, node: TaskNode, place: str) -> None:
+        self._cases(node, place)
+        if node.case_expression:
+            self._add(f"{place}.caseExpression", "javascript", node.case_expression, essential=True)
+        elif node.case_value_param:
+            self._named_input(node, node.case_value_param, f"{place}.caseValueParam")
+        else:
+            self._findings.error(place, "A DECISION needs caseValueParam or caseExpression.")
+
+    def _cases(self, node: TaskNode, place: str) -> None:
+        if not node.decision_cases:
+            self._findings.error(f"{place}.decisionCases", "Give at least one case.")
+
+    def _named_input(self, node: TaskNode, name: str, place: str) -> None:
+        if name not in node.input_parameters:
+            hint = self._findings.hint(name, node.input_parameters)
+            self._findings.warn(place, f"No input is named {name!r}, so it reads as null.{hint}")
+
+    def _loop(self, node: TaskNode, place: str) -> None:
+        if not node.loop_condition.strip():
+            if not node.options:
+                self._findings.error(f"{place}.loopCondition", "A loop needs this field, or items.")
+        elif node.evaluator_type != types.VALUE_PARAM and self._is_javascript(
+            node.evaluator_type, f"{place}.evaluatorType"
+        ):
+            self._add(f"{place}.loopCondition", "javascript", node.loop_condition)
+
+    def _sub_workflow(self, node: TaskNode, place: str) -> None:
+        findings, given = self._findings, node.sub_workflow_param
+        if not (given.get("name") or given.get("workflowDefinition")):
+            findings.error(f"{place}.subWorkflowParam", "Give a name or a workflowDefinition.")
+        for key in given.keys() - _SUB_WORKFLOW_FIELDS:
+            findings.unknown(f"{place}.subWorkflowParam.{key}", key, _SUB_WORKFLOW_FIELDS)
+
+    def _terminate(self, node: TaskNode, place: str) -> None:
+        if node.optional:
+            self._findings.error(f"{place}.optional", "A TERMINATE task cannot be optional.")
+        status = node.input_parameters.get("terminationStatus")
+        if not (isinstance(status, str) and (status in TERMINATIONS or _is_computed(status))):
+            self._findings.error(
+                f"{place}.inputParameters.terminationStatus", f"Use {' or '.join(TERMINATIONS)}."
+            )
+
+    def _wait(self, node: TaskNode, place: str) -> None:
+        duration, until = (node.input_parameters.get(key) for key in ("duration", "until"))
+        try:
+            if (duration and until) or not _is_computed(duration or until):
+                wait_ends_at(duration, until, 0)
+        except InvalidArgument as error:
+            self._findings.error(f"{place}.inputParameters", str(error))
+
+    def _event(self, node: TaskNode, place: str) -> None:
+        if not node.sink.startswith("${") and (refusal := types.refusal_of_event(node.sink)):
+            self._findings.warn(f"{place}.sink", f"{refusal} This task will fail.")
+
+    def _http(self, node: TaskNode, place: str) -> None:
+        if node.input_parameters.keys().isdisjoint(("http_request", "uri")):
+            self._findings.warn(
+                f"{place}.inputParameters",
+                "It has no http_request, so its task definition's inputTemplate must give one.",
+            )
+
+    def _inline(self, node: TaskNode, place: str) -> None:
+        kind = node.input_parameters.get("evaluatorType")
+        if kind == types.VALUE_PARAM or _is_computed(kind):
+            return
+        if self._is_javascript(kind, f"{place}.inputParameters.evaluatorType"):
+            self._script_input(node, place, "expression", "javascript")
+
+    def _lambda(self, node: TaskNode, place: str) -> None:
+        self._script_input(node, place, "scriptExpression", "javascript", types.LAMBDA_FORM)
+
+    def _jq(self, node: TaskNode, place: str) -> None:
+        self._script_input(node, place, "queryExpression", "jq")
+
+    def _script_input(
+        self, node: TaskNode, place: str, key: str, language: Language, form: str = "{}"
+    ) -> None:
+        place, text = f"{place}.inputParameters.{key}", node.input_parameters.get(key)
+        if not isinstance(text, str):
+            self._findings.warn(place, "Its task definition's inputTemplate must give this script.")
+        elif not _is_computed(text):
+            self._add(place, language, form.format(text))
+        elif not (text.startswith("${") and text.endswith("}")):
+            self._findings.warn(
+                place,
+                "Data is spliced into this script, and so can rewrite it. Pass it as an input.",
+            )
+
+    def _is_javascript(self, kind: Any, place: str) -> bool:
+        if refusal := types.refusal_of_evaluator(kind):
+            self._findings.error(place, refusal)
+        return not refusal
+
+    def _add(self, place: str, language: Language, text: str, *, essential: bool = False) -> None:
+        self.sources.append(Source(place, language, text, essential))
+
+
+def _is_computed(value: Any) -> bool:
+    return isinstance(value, str) and "${" in value

@@ -8,6 +8,7 @@ from cachetools import LRUCache
 
 from stretto_evaluator.blueprint import Blueprint, compile_blueprint
 from stretto_model.errors import Unavailable
+from stretto_model.extensions import Extensions
 from stretto_model.limits import MAX_NODES
 from stretto_storage.ports import Catalog
 
@@ -24,8 +25,9 @@ async def aside(read: Callable[[bytes], T], source: bytes) -> T:
 
 
 class BlueprintCache:
-    def __init__(self, catalog: Catalog) -> None:
+    def __init__(self, catalog: Catalog, extensions: Extensions) -> None:
         self._catalog = catalog
+        self._extensions = extensions
         self._compiled = LRUCache[tuple[str, str], Blueprint](
             _CACHED_NODES, lambda blueprint: len(blueprint.nodes) + _OVERHEAD_IN_NODES
         )
@@ -42,12 +44,15 @@ class BlueprintCache:
             self._compiling[key] = asyncio.create_task(self._load(namespace, digest))
         return await asyncio.shield(self._compiling[key])
 
+    async def source(self, namespace: str, digest: str) -> bytes:
+        if source := await self._catalog.get_blueprint(namespace, digest):
+            return source
+        raise Unavailable(f"The store has no blueprint {digest}.")
+
     async def _load(self, namespace: str, digest: str) -> Blueprint:
         try:
-            source = await self._catalog.get_blueprint(namespace, digest)
-            if source is None:
-                raise Unavailable(f"The store has no blueprint {digest}.")
-            blueprint = await aside(compile_blueprint, source)
+            source = await self.source(namespace, digest)
+            blueprint = await aside(lambda data: compile_blueprint(data, self._extensions), source)
             self._compiled[namespace, digest] = blueprint
             return blueprint
         finally:

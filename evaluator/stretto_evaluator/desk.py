@@ -3,12 +3,14 @@
 import asyncio
 import secrets
 
-from stretto_evaluator.blueprints import BlueprintCache
 from stretto_evaluator.decider.commands import has_applied
+from stretto_evaluator.dry_run import DryRun
 from stretto_evaluator.remaining import Inspector
+from stretto_evaluator.toolkit import Toolkit
+from stretto_model.commands import Review
 from stretto_model.errors import Unavailable
 from stretto_model.keys import RunKey
-from stretto_model.messages import Review, Signal
+from stretto_model.messages import Signal
 from stretto_model.trials import Trial, TrialReport
 from stretto_storage.ports import Backends
 
@@ -17,15 +19,16 @@ _SECONDS_BETWEEN_LOOKS = 0.03
 
 
 class Desk(Inspector):
-    def __init__(self, backends: Backends, blueprints: BlueprintCache) -> None:
-        super().__init__(backends, blueprints)
+    def __init__(self, backends: Backends, toolkit: Toolkit) -> None:
+        super().__init__(backends, toolkit.blueprints)
+        self._slow_facts = toolkit.slow_facts
         self.problem = backends.problem
 
     async def evaluate_now(self, key: RunKey) -> None:
         """Watches the header. Listening for the answer would mean hearing every run's notices."""
         await self.header(key)
         command = Review(secrets.token_hex(8))
-        await self._backends.signals.send([Signal(key, f"!{command.request_id}", command=command)])
+        await self._backends.signals.send([Signal(key, command.request_id, command=command)])
         for _ in range(_LOOKS):
             await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
             if has_applied(await self.header(key), command):
@@ -33,4 +36,5 @@ class Desk(Inspector):
         raise Unavailable(f"The workflow {key.id} has not had its turn yet. It is still queued.")
 
     async def dry_run(self, namespace: str, trial: Trial) -> TrialReport:
-        raise NotImplementedError
+        playing = DryRun(self._backends, self._blueprints, self._slow_facts, namespace)
+        return await playing.play(trial)

@@ -2,17 +2,19 @@
 
 import asyncio
 import logging
+from collections import Counter
 from collections.abc import Coroutine, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from stretto_evaluator.blueprint import Blueprint
-from stretto_evaluator.blueprints import BlueprintCache
 from stretto_evaluator.decider import blueprint_needed, decide
 from stretto_evaluator.effects import carry_out
+from stretto_evaluator.toolkit import Toolkit
 from stretto_model.clock import Clock, now_ms
 from stretto_model.errors import Unavailable
-from stretto_model.steps import Need, Step
+from stretto_model.steps import Need, SlowNeed, Step
 from stretto_storage.ports import Backends, Claim, Lease
 from stretto_storage.ports.facts import answer
 
@@ -22,17 +24,19 @@ _RUNS_PER_BATCH = 200
 _SIGNALS_PER_BATCH = 500
 # A run that needs more rounds of reads than this goes on alone, so the others do not wait.
 _SHARED_ROUNDS = 6
-_MOST_ALONE = 1_000
+# Of one workflow in one namespace. More are put back, so that memory stays bounded.
+_MOST_ALONE = 200
 _RETRY_DELAY_MS = 500
 _OUTBID_DELAY_MS = 10
 
 
 class _Evaluation:
-    __slots__ = ("claim", "lease", "need", "reading", "step")
+    __slots__ = ("claim", "lease", "need", "owner", "reading", "step")
 
     def __init__(self, lease: Lease, claim: Claim, blueprint: Blueprint | None, now: int) -> None:
         self.lease = lease
         self.claim = claim
+        self.owner = blueprint.definition.name if blueprint else ""
         self.reading = decide(lease.run, blueprint, claim.header, lease.signals, now)
         self.need: Need | None = None
         self.step: Step | None = None
@@ -47,15 +51,16 @@ class _Evaluation:
 
 class Evaluator:
     def __init__(
-        self, backends: Backends, blueprints: BlueprintCache, clock: Clock = now_ms, lanes: int = 2
+        self, backends: Backends, toolkit: Toolkit, clock: Clock = now_ms, lanes: int = 2
     ) -> None:
         """Lanes let one batch be decided while another is being stored."""
         self._backends = backends
-        self._blueprints = blueprints
+        self._blueprints = toolkit.blueprints
+        self._slow_facts = toolkit.slow_facts
         self._clock = clock
         self._lanes = lanes
         self._idle: set[asyncio.Task[Any]] = set()
-        self._alone: set[asyncio.Task[None]] = set()
+        self._alone = Counter[tuple[str, str]]()
         self._draining = False
         self.evaluations = 0
         self.outbid = 0
@@ -85,7 +90,7 @@ class Evaluator:
 
     async def _lease(self) -> list[Lease]:
         while True:
-            if not self._backends.problem() and len(self._alone) < _MOST_ALONE:
+            if not self._backends.problem():
                 with suppress(Unavailable):
                     return await self._backends.signals.lease(_RUNS_PER_BATCH, _SIGNALS_PER_BATCH)
             await asyncio.sleep(_RETRY_DELAY_MS / 1000)
@@ -119,7 +124,7 @@ class Evaluator:
             if claim is None:
                 continue
             blueprint = None
-            if digest := blueprint_needed(claim.header, lease.signals):
+            if digest := blueprint_needed(lease.run, claim.header, lease.signals):
                 blueprint = self._blueprints.cached(lease.run.namespace, digest)
                 if blueprint is None:
                     self._hand_on(leases, lease, self._evaluate_alone(lease, claim, digest))
@@ -128,15 +133,30 @@ class Evaluator:
 
         for _ in range(_SHARED_ROUNDS):
             await self._feed(batch)
-        for evaluation in batch:
-            if evaluation.need:
-                self._hand_on(leases, evaluation.lease, self._finish_alone(evaluation))
-        await self._commit(leases, batch)
+        decided, crowded = [each for each in batch if each.step], []
+        for evaluation in (each for each in batch if each.need):
+            crowd = (evaluation.lease.run.namespace, evaluation.owner)
+            if self._alone[crowd] < _MOST_ALONE:
+                self._alone[crowd] += 1
+                job = self._hand_on(leases, evaluation.lease, self._finish_alone(evaluation))
+                job.add_done_callback(partial(self._leave_crowd, crowd))
+            else:
+                leases.remove(evaluation.lease)
+                crowded.append(evaluation.lease)
+        if crowded:
+            await self._release(crowded, _RETRY_DELAY_MS)
+        await self._commit(leases, decided)
 
-    def _hand_on(self, leases: list[Lease], lease: Lease, work: Coroutine[Any, Any, None]) -> None:
+    def _hand_on(
+        self, leases: list[Lease], lease: Lease, work: Coroutine[Any, Any, None]
+    ) -> asyncio.Task[None]:
         leases.remove(lease)
-        self._alone.add(task := self._group.create_task(self._guarded([lease], work)))
-        task.add_done_callback(self._alone.discard)
+        return self._group.create_task(self._guarded([lease], work))
+
+    def _leave_crowd(self, crowd: tuple[str, str], _: object) -> None:
+        self._alone[crowd] -= 1
+        if not self._alone[crowd]:
+            del self._alone[crowd]
 
     async def _evaluate_alone(self, lease: Lease, claim: Claim, digest: str) -> None:
         blueprint = await self._blueprints.get(lease.run.namespace, digest)
@@ -145,11 +165,16 @@ class Evaluator:
     async def _finish_alone(self, evaluation: _Evaluation) -> None:
         while evaluation.step is None:
             await asyncio.sleep(0)
-            await self._feed([evaluation])
+            if isinstance(need := evaluation.need, SlowNeed):
+                run = evaluation.lease.run
+                evaluation.advance(await self._slow_facts.answer(run, need, evaluation.owner))
+            else:
+                await self._feed([evaluation])
         await self._commit([evaluation.lease], [evaluation])
 
     async def _feed(self, batch: Sequence[_Evaluation]) -> None:
-        if waiting := [(each, each.need) for each in batch if each.need]:
+        waiting = [(e, e.need) for e in batch if e.need and not isinstance(e.need, SlowNeed)]
+        if waiting:
             answers = await answer(self._backends, [(e.lease.run, need) for e, need in waiting])
             for (evaluation, _), facts in zip(waiting, answers, strict=True):
                 evaluation.advance(facts)

@@ -4,18 +4,22 @@ from collections import Counter
 
 from msgspec import structs
 
-from stretto_evaluator.blueprint import Node, RunView
+from stretto_evaluator.blueprint import Blueprint, Node, RunView
 from stretto_evaluator.blueprint.view import SLICE
 from stretto_evaluator.blueprints import BlueprintCache
 from stretto_evaluator.decider import Header, decode_header
-from stretto_evaluator.work_items import Scene, fan_out_item, join_item, summary_item, task_item
+from stretto_evaluator.decider.header import progress_of
+from stretto_evaluator.decider.outcomes import chosen_case
+from stretto_evaluator.work_items import Scene, fan_out_item, operator_item, summary_item, task_item
 from stretto_model.clock import Clock, now_ms
-from stretto_model.definitions import FORK_JOIN, FORK_JOIN_DYNAMIC
+from stretto_model.definitions import DO_WHILE, FORK_JOIN, FORK_JOIN_DYNAMIC
 from stretto_model.errors import no_such_run
 from stretto_model.keys import Place, RunKey
 from stretto_model.messages import RunUpdate, fan_out_group
-from stretto_model.records import TaskRow
-from stretto_model.remaining import Remaining, WorkCounts, WorkItem, WorkState
+from stretto_model.records import Kind, TaskRow
+from stretto_model.remaining import Remaining, WaitReason, WorkCounts, WorkItem, WorkState
+from stretto_model.statuses import SUCCESSFUL, TaskStatus
+from stretto_model.steps import Reading
 from stretto_storage.ports import Backends
 from stretto_storage.ports.facts import complete
 
@@ -33,53 +37,104 @@ class Inspector:
         self._clock = clock
 
     async def progress(self, key: RunKey) -> RunUpdate:
-        header = await self.header(key)
-        return RunUpdate(
-            key, header.step, header.run.status, header.finished_tasks, header.total_tasks
-        )
+        return progress_of(key, await self.header(key))
 
     async def remaining(self, key: RunKey) -> Remaining:
-        run = (await self.header(key)).run
+        header = await self.header(key)
+        run = header.run
         blueprint = await self._blueprints.get(key.namespace, run.blueprint)
         queues = await self._backends.tasks.depths(key.namespace)
         scene = Scene(key, run.status, self._clock(), {queue.task_type: queue for queue in queues})
-        report = _Report()
-        for start in range(0, len(blueprint.nodes), SLICE):
-            view = RunView(blueprint)
-            nodes = blueprint.nodes[start : start + SLICE]
-            # A fork's own row says nothing, and can be large.
-            places = [Place(node.index) for node in nodes if not _is_fork(node)]
-            rows = iter(await complete(self._backends, key, view.latest(places)))
+        report, route = _Report(), _Route(blueprint)
+        while nodes := route.next_nodes():
+            view = RunView(blueprint, run)
+            # A fork's own row says little, and can be large.
+            read = [node for node in nodes if not _is_fork(node) or header.has_skips]
+            places = [route.place(node) for node in read]
+            found = await complete(self._backends, key, view.latest(places))
+            rows = {node.index: row for node, row in zip(read, found, strict=True)}
             for node in nodes:
-                row = None if _is_fork(node) else next(rows)
-                report.add(node, await self._item(scene, view, node, row))
-        items = report.items()
-        return Remaining(key.id, run.name, run.status, run.reason, report.counts, *items)
+                row, place = rows.get(node.index), route.place(node)
+                report.add(node, await self._item(scene, view, node, place, row))
+                await complete(self._backends, key, route.learn(view, node, row))
+        # Earlier rounds of loops.
+        counts = report.counts
+        counts.done += max(header.finished_tasks - counts.done - counts.failed - counts.canceled, 0)
+        items, omitted = report.items()
+        if run.queued:
+            detail = "other runs with its rateLimitKey have every place"
+            items.insert(0, WorkItem(run.name, "", WorkState.WAITING, WaitReason.LIMIT, detail))
+        return Remaining(key.id, run.name, run.status, run.reason, counts, items, omitted)
 
     async def header(self, key: RunKey) -> Header:
         [stored] = await self._backends.runs.read_headers([key])
-        if stored is None:
+        if stored is None or (header := decode_header(stored)).deleted:
             raise no_such_run(key.id)
-        return decode_header(stored)
+        return header
 
     async def _item(
-        self, scene: Scene, view: RunView, node: Node, row: TaskRow | None
+        self, scene: Scene, view: RunView, node: Node, place: Place, row: TaskRow | None
     ) -> WorkItem | None:
-        if node.is_worker:
-            return task_item(scene, node.ref, node.spec.task_type, row)
-        if node.spec.type == FORK_JOIN:
+        if node.is_work or (row and row.status is TaskStatus.SKIPPED):
+            return task_item(scene, node.ref, node.call.spec.task_type, row)
+        if node.type == FORK_JOIN:
             return None
-        if node.spec.type == FORK_JOIN_DYNAMIC:
-            groups = [fan_out_group(Place(node.index), retries=each) for each in (False, True)]
+        if node.type == FORK_JOIN_DYNAMIC:
+            groups = [fan_out_group(place, retries=each) for each in (False, True)]
             first, retries = await self._backends.tasks.group_depths(scene.key, groups)
-            reading = fan_out_item(scene, view, node, first, retries)
+            reading = fan_out_item(scene, view, place, first, retries)
         else:
-            reading = join_item(scene, view, node, row)
+            reading = operator_item(scene, view, node, row)
         return await complete(self._backends, scene.key, reading)
 
 
 def _is_fork(node: Node) -> bool:
-    return node.spec.type in (FORK_JOIN, FORK_JOIN_DYNAMIC)
+    return node.type in (FORK_JOIN, FORK_JOIN_DYNAMIC)
+
+
+class _Route:
+    """Goes through the nodes in order: past cases not taken, and in each loop's current round."""
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        self._nodes = blueprint.nodes
+        self._index = 0
+        self._rounds: dict[int, int] = {}
+        # From the first node of each stretch that will never run, to one past its last.
+        self._detours: dict[int, int] = {}
+
+    def next_nodes(self) -> list[Node]:
+        """Up to the next whose row decides what follows."""
+        nodes: list[Node] = []
+        while len(nodes) < SLICE and self._index < len(self._nodes):
+            if self._index in self._detours:
+                self._index = self._detours.pop(self._index)
+                continue
+            nodes.append(node := self._nodes[self._index])
+            self._index += 1
+            if node.end > self._index:
+                break
+        return nodes
+
+    def place(self, node: Node) -> Place:
+        return Place(node.index, tuple(self._rounds.get(loop, 0) for loop in node.loops))
+
+    def learn(self, view: RunView, node: Node, row: TaskRow | None) -> Reading[None]:
+        inside = node.index + 1
+        if row is None or node.end == inside:
+            return
+        first: int | None = inside
+        if row.status is TaskStatus.SKIPPED:
+            first = None
+        elif node.type == DO_WHILE:
+            self._rounds[node.index] = number = (yield from view.rounds(row.task.place)).number
+            first = inside if number or not row.sealed else None
+        elif node.cases and row.status in SUCCESSFUL:
+            chose = row.status is TaskStatus.COMPLETED and row.task.kind is not Kind.WORKER
+            first = chosen_case(node, row.output) if chose else None
+            later = [each for each in node.cases.values() if each and first and each > first]
+            if later:
+                self._detours[min(later)] = node.end
+        self._index = node.end if first is None else first
 
 
 class _Fold:
@@ -107,7 +162,7 @@ class _Report:
             return
         if self._fold is None:
             self._entries.append(item)
-        if node.is_worker or item.fan_out:
+        if node.is_work or item.fan_out:
             _count(self.counts, item)
             if self._fold:
                 _count(self._fold.counts, item)

@@ -6,9 +6,11 @@ from itertools import islice
 from msgspec import Struct
 
 from stretto_evaluator.blueprint import Node, RunView
-from stretto_model.definitions import FORK_JOIN_DYNAMIC, JOIN
+from stretto_model import payloads
+from stretto_model.definitions import FORK_JOIN_DYNAMIC, SUB_WORKFLOW
 from stretto_model.keys import Place, RunKey, TaskAddress
-from stretto_model.records import TaskRow
+from stretto_model.messages import queued_task
+from stretto_model.records import Kind, TaskRow
 from stretto_model.remaining import Queue, WaitReason, WorkCounts, WorkItem, WorkState
 from stretto_model.statuses import RETRIABLE, SUCCESSFUL, TaskStatus, WorkflowStatus
 from stretto_model.steps import Reading
@@ -27,11 +29,13 @@ class Scene(Struct):
     now: int
     queues: dict[str, Queue]
 
-    def wait_for_worker(self, task_type: str) -> tuple[WaitReason, str]:
-        queue = self.queues.get(task_type)
-        if queue and queue.workers:
-            return WaitReason.FREE_WORKER, f"every worker for {task_type} is busy"
-        return WaitReason.NO_WORKER, f"no worker for {task_type} is connected"
+    def wait_for_worker(self, name: str, *, throttled: bool = False) -> tuple[WaitReason, str]:
+        queue = self.queues.get(name)
+        if not (queue and queue.workers):
+            return WaitReason.NO_WORKER, f"no worker for {name} is connected"
+        if throttled:
+            return WaitReason.LIMIT, f"{name} is at its limit, or every worker for it is busy"
+        return WaitReason.FREE_WORKER, f"every worker for {name} is busy"
 
 
 def task_item(scene: Scene, ref: str, task_type: str, row: TaskRow | None) -> WorkItem:
@@ -40,9 +44,10 @@ def task_item(scene: Scene, ref: str, task_type: str, row: TaskRow | None) -> Wo
         return item
     task, progress = row.task, row.progress
     item.task_id, item.attempt = TaskAddress(scene.key, task.key).id, task.attempt + 1
+    item.ref, item.task_type, item.sub_workflow_id = task.display_ref, task.task_type, task.child_id
     item.worker_id = progress.worker_id if progress else ""
     if outcome := row.outcome:
-        item.detail = outcome.reason
+        item.detail = "skipped" if outcome.status is TaskStatus.SKIPPED else outcome.reason
         if outcome.status in SUCCESSFUL:
             item.state = WorkState.DONE
         elif outcome.status is TaskStatus.CANCELED:
@@ -57,6 +62,8 @@ def task_item(scene: Scene, ref: str, task_type: str, row: TaskRow | None) -> Wo
                 item.waiting_for = WaitReason.RESUME
         else:
             item.state = WorkState.FAILED
+    elif task.kind is not Kind.WORKER or (progress and progress.parked):
+        _describe_waiting(scene, item, row)
     elif progress and progress.running:
         item.state = WorkState.RUNNING
         if progress.lost:
@@ -66,6 +73,21 @@ def task_item(scene: Scene, ref: str, task_type: str, row: TaskRow | None) -> Wo
     else:
         _describe_queued(scene, item, row)
     return item
+
+
+def _describe_waiting(scene: Scene, item: WorkItem, row: TaskRow) -> None:
+    task = row.task
+    item.state = WorkState.WAITING
+    if task.available_at > scene.now:
+        _describe_queued(scene, item, row)
+    elif task.kind is Kind.CHILD:
+        item.waiting_for, item.detail = WaitReason.CHILD, f"for the workflow {task.child_id}"
+    elif task.due_at > scene.now:
+        item.waiting_for, item.next_at_ms = WaitReason.TIMER, task.due_at
+    elif task.kind in (Kind.WAIT, Kind.WORKER) and not task.due_at:
+        item.waiting_for, item.detail = WaitReason.UPDATE, "for a signal or an update"
+    elif scene.status is WorkflowStatus.PAUSED:
+        item.waiting_for, item.detail = WaitReason.RESUME, "the workflow is paused"
 
 
 def _describe_queued(scene: Scene, item: WorkItem, row: TaskRow) -> None:
@@ -79,7 +101,10 @@ def _describe_queued(scene: Scene, item: WorkItem, row: TaskRow) -> None:
         if not retrying:
             causes.append("its worker asked to be called back" if called_back else "its startDelay")
     else:
-        item.waiting_for, cause = scene.wait_for_worker(task.task_type)
+        entry = queued_task(scene.key, row)
+        item.waiting_for, cause = scene.wait_for_worker(
+            entry.task_type, throttled=bool(entry.throttle)
+        )
         causes.append(cause)
     if retrying:
         causes.append(
@@ -88,20 +113,41 @@ def _describe_queued(scene: Scene, item: WorkItem, row: TaskRow) -> None:
     item.detail = "; ".join(causes)
 
 
-def join_item(scene: Scene, view: RunView, node: Node, row: TaskRow | None) -> Reading[WorkItem]:
-    item = task_item(scene, node.ref, JOIN, row)
-    if row is None or row.sealed:
+def operator_item(
+    scene: Scene, view: RunView, node: Node, row: TaskRow | None
+) -> Reading[WorkItem]:
+    item = task_item(scene, node.ref, node.type, row)
+    if row is None:
         return item
-    item.state, item.waiting_for = WorkState.WAITING, WaitReason.JOIN
+    if row.task.kind is Kind.SWITCH and row.status is TaskStatus.COMPLETED:
+        case = payloads.decode(row.task.input).get("case")
+        item.detail = f"took the case {case!r}" if case in node.cases else "took the default case"
+    elif row.task.kind is Kind.LOOP:
+        rounds = yield from view.rounds(row.task.place)
+        if not row.sealed:
+            of_all = "" if rounds.items is None else f" of {rounds.items:,}"
+            item.state, item.detail = WorkState.RUNNING, f"round {rounds.number:,}{of_all}"
+        elif row.status is TaskStatus.COMPLETED:
+            item.detail = f"{rounds.number:,} rounds"
+    elif not row.sealed:
+        item.state, item.waiting_for = WorkState.WAITING, WaitReason.JOIN
+        if row.task.kind is Kind.JOIN:
+            yield from _describe_join(scene, view, node, row, item)
+    return item
+
+
+def _describe_join(
+    scene: Scene, view: RunView, node: Node, row: TaskRow, item: WorkItem
+) -> Reading[None]:
     finished = (yield from view.tally(row.task.place)).finished
     names: list[str] = []
     if node.dynamic_fork is not None:
-        fan_out = yield from view.fan_out(Place(node.dynamic_fork))
+        fan_out = yield from view.fan_out(row.task.place.at(node.dynamic_fork))
         expected = fan_out.size if fan_out else 0
     else:
         expected = len(node.join_on)
         for ref in islice(node.join_on, 0 if expected > _NAMED_IN_A_JOIN else None):
-            named = yield from view.by_ref(ref)
+            named = yield from view.by_ref(ref, row.task.place)
             if not (named and named.status in SUCCESSFUL) and not (named and named.sealed):
                 names.append(ref)
         finished = finished if expected > _NAMED_IN_A_JOIN else expected - len(names)
@@ -109,18 +155,17 @@ def join_item(scene: Scene, view: RunView, node: Node, row: TaskRow | None) -> R
         item.detail = f"for {', '.join(names) or f'{expected - finished:,} of {expected:,} tasks'}"
     elif scene.status is WorkflowStatus.PAUSED:
         item.waiting_for, item.detail = WaitReason.RESUME, "the workflow is paused"
-    return item
 
 
 def fan_out_item(
-    scene: Scene, view: RunView, node: Node, first: Queue, retries: Queue
+    scene: Scene, view: RunView, fork: Place, first: Queue, retries: Queue
 ) -> Reading[WorkItem]:
     """`first` and `retries` count the queue entries of its first and of its later attempts."""
-    fan_out = yield from view.fan_out(Place(node.index))
+    node, fan_out = view.blueprint.nodes[fork.node], (yield from view.fan_out(fork))
     if fan_out is None or node.next is None:
-        [row] = yield from view.latest([Place(node.index)])
+        row = yield from view.latest_at(fork)
         return task_item(scene, node.ref, FORK_JOIN_DYNAMIC, row)
-    tally = yield from view.tally(Place(node.next))
+    tally = yield from view.tally(fork.at(node.next))
     # The queues and the tally are read a moment apart, so the tally caps the rest.
     unfinished = tally.created - tally.finished
     running = min(first.running + retries.running, unfinished)
@@ -136,13 +181,19 @@ def fan_out_item(
     )
     waiting = WorkItem("", "", WorkState.WAITING)
     if first.ready:
-        queued = [name for name in fan_out.task_types if (q := scene.queues.get(name)) and q.ready]
+        queued = [
+            name
+            for name, queue in scene.queues.items()
+            if queue.ready and not {name, name.partition(":")[2]}.isdisjoint(fan_out.task_types)
+        ]
         causes = [scene.wait_for_worker(name) for name in queued or fan_out.task_types]
         waiting.waiting_for, waiting.detail = min(
             causes, key=lambda cause: cause[0] is not WaitReason.NO_WORKER
         )
     elif first.delayed:
         waiting.waiting_for, waiting.detail = WaitReason.TIMER, "a startDelay or a callback"
+    elif SUB_WORKFLOW in fan_out.task_types:
+        waiting.waiting_for, waiting.detail = WaitReason.CHILD, "for their sub-workflows"
     elif scene.status is WorkflowStatus.PAUSED:
         waiting.waiting_for, waiting.detail = WaitReason.RESUME, "the workflow is paused"
     examples = {

@@ -1,43 +1,41 @@
 """Compiles a definition, with the task definitions that it uses, to an immutable blueprint."""
 
-from collections.abc import Mapping
-from typing import Any
+from msgspec import Struct, structs
 
-import msgspec
-from msgspec import Struct
-
-from stretto_model import payloads
+from stretto_evaluator.blueprint.calls import Call, compile_call, read_task_def
+from stretto_evaluator.blueprint.sources import read_source
 from stretto_model.definitions import (
+    EXCLUSIVE_JOIN,
     FORK_JOIN_DYNAMIC,
     OPERATORS,
-    SIMPLE,
-    TaskDef,
-    TaskNode,
     WorkflowDef,
 )
+from stretto_model.extensions import Extensions
 from stretto_model.fields import Findings, read
 from stretto_model.keys import Place
 from stretto_model.outline import Entry, outline
-from stretto_model.payloads import JsonObject
 from stretto_model.policy import Policy
 from stretto_model.templates import Template
-
-_NO_RETRIES = TaskDef(retry_count=0, response_timeout_seconds=0)
 
 
 class Node(Struct, frozen=True):
     index: int
     ref: str
+    type: str
+    call: Call
+    # Whether it counts as the run's work. The others give it its shape.
+    is_work: bool
+    # The key of its first attempt, if it is in no loop.
     first_key: str
-    spec: TaskNode
-    is_worker: bool
-    policy: Policy
-    inputs: Template
-    # The task definition's `inputTemplate`, unresolved.
-    defaults: JsonObject
     parent: int | None
+    # What follows it, out of any case that it ends. None ends a branch, a round or the run.
     next: int | None
+    # As in the outline.
+    loops: tuple[int, ...]
     branches: list[int]
+    cases: dict[str | None, int | None]
+    list_start: int
+    end: int
     # For a JOIN: the refs that it names, or else the dynamic fork that it follows.
     join_on: dict[str, None]
     dynamic_fork: int | None
@@ -47,98 +45,89 @@ class Blueprint(Struct, frozen=True):
     definition: WorkflowDef
     nodes: list[Node]
     by_ref: dict[str, Node]
-    # The joins that name each ref. A dynamic fork's children may be named too.
+    # The joins that count each ref's end, once for each time. Fan-outs' children may be named too.
     joins_naming: dict[str, list[int]]
+    exclusive_joins_naming: dict[str, list[int]]
+    # For each loop, the nodes that run once a round.
+    bodies: dict[int, list[Node]]
     output: Template | None
-    worker_count: int
+    work_count: int
     has_dynamic_fork: bool
+    child_versions: dict[str, int]
+    extensions: Extensions
 
 
-class _Source(Struct, rename="camel"):
-    definition: Any
-    task_definitions: dict[str, Any]
-
-
-def outline_start(definition: bytes) -> tuple[int, list[str]]:
-    """The version, and the names of the task definitions that a start must copy."""
-    workflow = read(WorkflowDef, payloads.decode(definition), "", Findings())
-    entries = outline(workflow.tasks, Findings())
-    return workflow.version, sorted({entry.node.name for entry in entries if not entry.task_def})
-
-
-def snapshot(definition: bytes, task_definitions: Mapping[str, bytes]) -> bytes:
-    """The source of a blueprint. Equal definitions give equal bytes."""
-    copies = {name: msgspec.Raw(task_definitions[name]) for name in sorted(task_definitions)}
-    return payloads.encode(_Source(msgspec.Raw(definition), copies))
-
-
-def read_task_def(raw: Any) -> TaskDef:
-    return read(TaskDef, raw, "", Findings())
-
-
-def with_defaults(inputs: JsonObject, defaults: JsonObject) -> JsonObject:
-    """Fills top-level keys that are absent or null."""
-    if not defaults:
-        return inputs
-    return inputs | {key: value for key, value in defaults.items() if inputs.get(key) is None}
-
-
-def compile_blueprint(source: bytes) -> Blueprint:
+def compile_blueprint(source: bytes, extensions: Extensions) -> Blueprint:
     # Registration checked it. Checking again would strand stored runs if the rules grew stricter.
-    stored = msgspec.json.decode(source, type=_Source)
+    stored = read_source(source)
     definition = read(WorkflowDef, stored.definition, "", Findings())
     task_defs = {name: read_task_def(raw) for name, raw in stored.task_definitions.items()}
     entries = outline(definition.tasks, Findings())
     definition.tasks = []
     policies: dict[Policy, Policy] = {}
-    nodes = [_node(entry, task_defs, policies) for entry in entries]
-    joins_naming: dict[str, list[int]] = {}
-    for node in nodes:
-        for ref in node.join_on:
-            joins_naming.setdefault(ref, []).append(node.index)
+    nodes: list[Node] = []
+    bodies: dict[int, list[Node]] = {}
+    for entry in entries:
+        call = compile_call(entry.node, entry.task_def or task_defs.get(entry.node.name))
+        call = structs.replace(call, policy=policies.setdefault(call.policy, call.policy))
+        nodes.append(_node(entry, call, nodes))
+        if entry.loops:
+            bodies.setdefault(entry.loops[-1], []).append(nodes[-1])
+    by_ref = {node.ref: node for node in nodes}
     return Blueprint(
         definition,
         nodes,
-        {node.ref: node for node in nodes},
-        joins_naming,
+        by_ref,
+        _joins_naming(nodes, by_ref),
+        _exclusive_joins_naming(nodes),
+        bodies,
         Template(definition.output_parameters) if definition.output_parameters else None,
-        sum(node.is_worker for node in nodes),
-        any(node.spec.type == FORK_JOIN_DYNAMIC for node in nodes),
+        sum(node.is_work for node in nodes),
+        any(node.type == FORK_JOIN_DYNAMIC for node in nodes),
+        stored.child_versions,
+        extensions,
     )
 
 
-def _node(
-    entry: Entry,
-    task_defs: dict[str, TaskDef],
-    policies: dict[Policy, Policy],
-) -> Node:
-    spec = entry.node
-    is_worker = spec.type not in OPERATORS
-    if is_worker:
-        task_def = entry.task_def or task_defs.get(spec.name) or default_task_def(spec)
-        policy = spec.policy(task_def)
-    else:
-        task_def = _NO_RETRIES
-        policy = Policy(retry_count=0, response_timeout_seconds=0, optional=spec.optional)
-    inputs = Template(with_defaults(spec.input_parameters, task_def.input_template))
+def _node(entry: Entry, call: Call, earlier: list[Node]) -> Node:
+    spec, after = entry.node, entry.next
+    if after is None and entry.parent is not None and earlier[entry.parent].cases:
+        after = earlier[entry.parent].next
     return Node(
         index=entry.index,
         ref=spec.task_reference_name,
+        type=spec.type,
+        call=call,
+        is_work=spec.type not in OPERATORS,
         first_key=Place(entry.index).key(),
-        # The raw branches and inputs would double a large blueprint's memory.
-        spec=msgspec.structs.replace(spec, fork_tasks=[], input_parameters={}),
-        is_worker=is_worker,
-        policy=policies.setdefault(policy, policy),
-        inputs=inputs,
-        defaults=task_def.input_template,
         parent=entry.parent,
-        next=entry.next,
+        next=after,
+        loops=entry.loops,
         branches=entry.branches,
+        cases=entry.cases,
+        list_start=entry.list_start,
+        end=entry.end,
         join_on=dict.fromkeys(entry.join_on),
         dynamic_fork=entry.dynamic_fork,
     )
 
 
-def default_task_def(spec: TaskNode, *, dynamic: bool = False) -> TaskDef:
-    """Conductor retries only a SIMPLE task written in the definition. All keep the timeout."""
-    return TaskDef() if spec.type == SIMPLE and not dynamic else TaskDef(retry_count=0)
+def _joins_naming(nodes: list[Node], by_ref: dict[str, Node]) -> dict[str, list[int]]:
+    joins: dict[str, list[int]] = {}
+    for join in nodes:
+        for ref in join.join_on:
+            named, depth = by_ref.get(ref), len(join.loops)
+            # A task in a loop has finished only when its loop has.
+            counted = nodes[named.loops[depth]].ref if named and len(named.loops) > depth else ref
+            joins.setdefault(counted, []).append(join.index)
+    return joins
+
+
+def _exclusive_joins_naming(nodes: list[Node]) -> dict[str, list[int]]:
+    joins: dict[str, list[int]] = {}
+    for join in nodes:
+        if join.type == EXCLUSIVE_JOIN:
+            spec = join.call.spec
+            for ref in dict.fromkeys([*spec.join_on, *spec.default_exclusive_join_task]):
+                joins.setdefault(ref, []).append(join.index)
+    return joins

@@ -1,28 +1,28 @@
-"""Finds a run's rows by key, place or ref, and assembles the outputs of joins."""
+"""Finds a run's rows by key, place or ref."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
-from msgspec import Raw, msgpack
+from msgspec import msgpack
 
-from stretto_evaluator.blueprint.compiler import Blueprint, Node
+from stretto_evaluator.blueprint.compiler import Blueprint
 from stretto_evaluator.blueprint.notes import (
     FanOut,
+    Rounds,
     Tally,
     fan_out_note,
     latest_note,
     prefix_note,
     ref_note,
+    rounds_note,
     tally_note,
 )
-from stretto_model import payloads
 from stretto_model.keys import Place
-from stretto_model.payloads import EMPTY
-from stretto_model.records import OUTPUT_NOTE, Kind, Run, TaskRow
-from stretto_model.statuses import TaskStatus
+from stretto_model.records import Run, TaskRow
 from stretto_model.steps import NeedNotes, NeedTasks, Reading
 
 T = TypeVar("T")
+S = TypeVar("S", Tally, Rounds)
 
 SLICE = 500
 
@@ -30,148 +30,144 @@ SLICE = 500
 class RunView:
     """Remembers what it has read. A step adds what it writes, and so sees its own changes."""
 
-    def __init__(self, blueprint: Blueprint) -> None:
+    def __init__(self, blueprint: Blueprint, run: Run) -> None:
         self.blueprint = blueprint
+        self.run = run
         self.rows: dict[str, TaskRow | None] = {}
-        self.notes: dict[str, bytes | None] = {}
+        # By stored name.
+        self._notes: dict[str, bytes | None] = {}
+        self._states: dict[str, Any] = {}
+
+    def scratch(self) -> "RunView":
+        """A copy for one slice of a long reading, so that its rows are dropped after use."""
+        view = RunView(self.blueprint, self.run)
+        view.rows, view._notes, view._states = (
+            dict(self.rows),
+            dict(self._notes),
+            dict(self._states),
+        )
+        return view
 
     def load(self, keys: Iterable[str]) -> Reading[None]:
         if missing := [key for key in keys if key not in self.rows]:
             self.rows.update(zip(missing, (yield NeedTasks(missing)), strict=True))
 
+    def row(self, key: str) -> Reading[TaskRow | None]:
+        yield from self.load([key])
+        return self.rows[key]
+
     def load_notes(self, names: Iterable[str]) -> Reading[None]:
-        if missing := [name for name in names if name not in self.notes]:
-            self.notes.update(zip(missing, (yield NeedNotes(missing)), strict=True))
+        if missing := [name for name in map(self._stored_name, names) if name not in self._notes]:
+            self._notes.update(zip(missing, (yield NeedNotes(missing)), strict=True))
 
     def note(self, name: str) -> Reading[bytes | None]:
-        if name not in self.notes:
-            [self.notes[name]] = yield NeedNotes([name])
-        return self.notes[name]
+        if (name := self._stored_name(name)) not in self._notes:
+            [self._notes[name]] = yield NeedNotes([name])
+        return self._notes[name] or None
 
     def decoded_note(self, name: str, kind: type[T]) -> Reading[T | None]:
         value = yield from self.note(name)
         return None if value is None else msgpack.decode(value, type=kind)
 
     def tally(self, join: Place) -> Reading[Tally]:
-        return (yield from self.decoded_note(tally_note(join), Tally)) or Tally()
+        return self._state(tally_note(join), Tally)
+
+    def rounds(self, loop: Place) -> Reading[Rounds]:
+        return self._state(rounds_note(loop), Rounds)
 
     def fan_out(self, fork: Place) -> Reading[FanOut | None]:
         return self.decoded_note(fan_out_note(fork), FanOut)
 
     def latest(self, places: Sequence[Place]) -> Reading[list[TaskRow | None]]:
-        """The newest attempt at each place."""
-        keys = [place.key() for place in places]
+        """The newest attempt at each place that no rerun has set aside."""
+        base, was_rerun = self.run.base, self.run.generation != self.run.base
+        keys = [place.key(0, base) for place in places]
         yield from self.load(keys)
-        retried = {
+        rows = [self.rows[key] for key in keys]
+        replaced = {
             position: latest_note(places[position])
-            for position, key in enumerate(keys)
-            if (row := self.rows[key]) and row.sealed and row.sealed.retried
+            for position, row in enumerate(rows)
+            if (_is_replaced(row) if row else was_rerun)
         }
-        if retried:
-            yield from self.load_notes(retried.values())
-            for position, name in retried.items():
-                if key := self.notes[name]:
-                    keys[position] = key.decode()
-            yield from self.load(keys)
-        return [self.rows[key] for key in keys]
+        if replaced:
+            yield from self.load_notes(replaced.values())
+            newest = {at: self._notes[self._stored_name(name)] for at, name in replaced.items()}
+            yield from self.load(key.decode() for key in newest.values() if key)
+            for position, key in newest.items():
+                row = self.rows[key.decode()] if key else rows[position]
+                rows[position] = None if row and row.sealed and row.sealed.superseded else row
+        return rows
 
-    def place_of(self, ref: str) -> Reading[Place | None]:
+    def latest_at(self, place: Place) -> Reading[TaskRow | None]:
+        return (yield from self.latest([place]))[0]
+
+    def place_of(self, ref: str, near: Place | None = None) -> Reading[Place | None]:
+        """In the rounds of `near`, if that is inside all of the ref's loops. Else the newest."""
+        nodes = self.blueprint.nodes
         if node := self.blueprint.by_ref.get(ref):
-            return Place(node.index)
-        if not self.blueprint.has_dynamic_fork:
+            depth = len(node.loops)
+            if not depth:
+                return Place(node.index)
+            if near and nodes[near.node].loops[:depth] == node.loops:
+                return Place(node.index, near.rounds[:depth])
+        elif not self.blueprint.has_dynamic_fork:
             return None
-        if place := (yield from self.decoded_note(ref_note(ref), Place)):
+        if (place := (yield from self.decoded_note(ref_note(ref), Place))) or node:
             return place
         if not (numbered := split_numbered(ref)):
             return None
         fork = yield from self.decoded_note(prefix_note(numbered[0]), Place)
         return fork and Place(fork.node, fork.rounds, numbered[1])
 
-    def by_ref(self, ref: str) -> Reading[TaskRow | None]:
-        place = yield from self.place_of(ref)
+    def by_ref(self, ref: str, near: Place | None = None) -> Reading[TaskRow | None]:
+        place = yield from self.place_of(ref, near)
         return None if place is None else (yield from self.latest([place]))[0]
 
-    def member(self, join: TaskRow, ref: str) -> Reading[TaskRow | None]:
-        """One entry of a join's output, without reading the others."""
-        node = self.blueprint.nodes[join.task.place.node]
-        if node.dynamic_fork is None:
-            return (yield from self.by_ref(ref)) if ref in node.join_on else None
-        fork = join.task.place.at(node.dynamic_fork)
-        fan_out = yield from self.fan_out(fork)
-        numbered = split_numbered(ref)
-        if fan_out and numbered and numbered[0] == fan_out.prefix:
-            return (yield from self.latest([Place(fork.node, fork.rounds, numbered[1])]))[0]
-        row = yield from self.by_ref(ref)
-        return (
-            row
-            if row and row.task.place.node == fork.node and row.task.kind is Kind.WORKER
-            else None
-        )
+    def by_display_ref(self, text: str) -> Reading[TaskRow | None]:
+        """Takes `poll__3` as well as `poll`."""
+        ref, rounds = text, list[int]()
+        while (row := (yield from self.by_ref(ref))) is None:
+            ref, _, number = ref.rpartition("__")
+            if not (ref and _is_number(number)):
+                return None
+            rounds.insert(0, int(number))
+        if not rounds:
+            return row
+        place = row.task.place
+        row = yield from self.latest_at(Place(place.node, tuple(rounds), place.child))
+        return row if row and row.task.display_ref == text else None
 
-    def input(self, row: TaskRow) -> bytes:
-        if row.task.kind is not Kind.JOIN:
-            return row.task.input
-        join_on = self.blueprint.nodes[row.task.place.node].join_on
-        return payloads.encode({"joinOn": list(join_on)}) if join_on else EMPTY
+    def is_current(self, row: TaskRow) -> Reading[bool]:
+        """False once a restart or rerun has set it aside, or a loop's `keepLastN` has let it go."""
+        if row.task.seq <= self.run.superseded_through or (row.sealed and row.sealed.superseded):
+            return False
+        rounds = row.task.place.rounds
+        for depth, loop in enumerate(self.blueprint.nodes[row.task.place.node].loops):
+            if rounds[depth] < (yield from self.rounds(Place(loop, rounds[:depth]))).first_kept:
+                return False
+        return True
 
-    def output(self, row: TaskRow) -> Reading[bytes]:
-        if not is_gathered(row):
-            return row.output
-        node = self.blueprint.nodes[row.task.place.node]
-        gathered = bytearray()
-        size = yield from self._member_count(row, node)
-        refs = list(node.join_on)
-        for start in range(0, size, SLICE):
-            # A view of its own, so that each slice's rows are dropped after use.
-            view = RunView(self.blueprint)
-            view.rows, view.notes = dict(self.rows), dict(self.notes)
-            positions = range(start, min(start + SLICE, size))
-            outputs: dict[str, Any] = {}
-            for member in (yield from view._members(row, node, refs, positions)):
-                if member and (output := (yield from view.output(member))) != EMPTY:
-                    outputs[member.task.ref] = Raw(output)
-            if outputs:
-                gathered += b"," + payloads.encode(outputs)[1:-1]
-            payloads.check_size(len(gathered), f"The output of the join {row.task.ref!r}")
-        return b"".join((b"{", memoryview(gathered)[1:], b"}"))
+    def _state(self, name: str, kind: type[S]) -> Reading[S]:
+        """The same object each time, so a step changes it in place."""
+        stored_name = self._stored_name(name)
+        if stored_name not in self._states:
+            self._states[stored_name] = (yield from self.decoded_note(name, kind)) or kind()
+        state: S = self._states[stored_name]
+        return state
 
-    def run_output(self, run: Run) -> Reading[bytes]:
-        if not run.output_of:
-            return (yield from self.note(OUTPUT_NOTE)) or EMPTY
-        yield from self.load([run.output_of])
-        join = self.rows[run.output_of]
-        return (yield from self.output(join)) if join else EMPTY
-
-    def _member_count(self, join: TaskRow, node: Node) -> Reading[int]:
-        if node.dynamic_fork is None:
-            return len(node.join_on)
-        fan_out = yield from self.fan_out(join.task.place.at(node.dynamic_fork))
-        return fan_out.size if fan_out else 0
-
-    def _members(
-        self, join: TaskRow, node: Node, refs: list[str], positions: range
-    ) -> Reading[list[TaskRow | None]]:
-        if node.dynamic_fork is not None:
-            rounds = join.task.place.rounds
-            places = [Place(node.dynamic_fork, rounds, child) for child in positions]
-        else:
-            places = []
-            for position in positions:
-                if place := (yield from self.place_of(refs[position])):
-                    places.append(place)
-        return (yield from self.latest(places))
-
-
-def is_gathered(row: TaskRow) -> bool:
-    """Whether the row's output is assembled from others: a join that saw all of them finish."""
-    if row.task.kind is not Kind.JOIN or row.sealed is None:
-        return False
-    return row.sealed.status is not TaskStatus.CANCELED
+    def _stored_name(self, name: str) -> str:
+        return f"{self.run.base}/{name}" if self.run.base and ":" in name else name
 
 
 def split_numbered(ref: str) -> tuple[str, int] | None:
     """`_encode_7` is child 7 under the prefix `_encode_`."""
     stem, mark, digits = ref.rpartition("_")
-    if stem and digits.isascii() and digits.isdigit() and len(digits) < 10:
-        return (stem + mark, int(digits)) if str(int(digits)) == digits else None
-    return None
+    return (stem + mark, int(digits)) if stem and _is_number(digits) else None
+
+
+def _is_number(text: str) -> bool:
+    return text.isascii() and text.isdigit() and len(text) < 10 and str(int(text)) == text
+
+
+def _is_replaced(row: TaskRow) -> bool:
+    return row.sealed is not None and (row.sealed.retried or row.sealed.superseded)

@@ -1,61 +1,157 @@
-"""Start, pause, resume and terminate."""
+"""Applies commands to a run that exists, or refuses them."""
 
 from hashlib import blake2b
 
-from msgspec import structs
+from msgspec import msgpack
 
-from stretto_evaluator.blueprint import Blueprint
-from stretto_evaluator.blueprint.compiler import with_defaults
+from stretto_evaluator.blueprint.notes import mail_note
+from stretto_evaluator.decider import reopening, skipping
 from stretto_evaluator.decider.draft import Draft
-from stretto_evaluator.decider.header import Enter, Header, Sweep
-from stretto_model import payloads
-from stretto_model.errors import AlreadyExists, InvalidArgument, WrongState
-from stretto_model.keys import Place, RunKey
-from stretto_model.messages import Command, Pause, Resume, Review, Start, Terminate
-from stretto_model.records import INPUT_NOTE
+from stretto_evaluator.decider.header import Header, Letter, Look
+from stretto_model import commands as asks
+from stretto_model.commands import Command, Idempotency, Start
+from stretto_model.definitions import HUMAN, WAIT
+from stretto_model.errors import (
+    AlreadyExists,
+    InvalidArgument,
+    LimitExceeded,
+    NotFound,
+    WrongState,
+    no_such_run,
+)
+from stretto_model.limits import MAX_EARLY_SIGNALS
+from stretto_model.messages import Answer
 from stretto_model.statuses import OPEN_RUN, WorkflowStatus
+from stretto_model.steps import Reading
 
 _REMEMBERED_COMMANDS = 16
 
 
-def begin(key: RunKey, blueprint: Blueprint, start: Start, now: int) -> Draft:
-    run = structs.replace(start.run, started_at=now)
-    header = Header(run, start.request_id, start.fingerprint, blueprint.worker_count)
-    draft = Draft(key, blueprint, header, now)
-    draft.record_changed = True
-    input = start.input
-    if defaults := blueprint.definition.input_template:
-        input = payloads.encode(with_defaults(payloads.decode(input), defaults))
-    draft.write_note(INPUT_NOTE, input)
-    _restart_deadline(draft)
-    draft.then(Enter(Place(0)))
-    return draft
-
-
-def apply(draft: Draft, command: Command) -> bool:
-    """Raises the refusal, if any. Returns False for a start that found another's run."""
+def apply(draft: Draft, subject: str, command: Command) -> Reading[Answer]:
+    """Raises a refusal before it has changed anything."""
+    header = draft.header
     if isinstance(command, Start):
-        return _is_same_start(draft, command)
-    if has_applied(draft.header, command):
-        return True
-    match command:
-        case Pause():
-            _pause(draft)
-        case Resume():
-            _resume(draft)
-        case Terminate():
-            _terminate(draft, command.reason)
-        case Review():
-            if draft.advancing:
-                _review_all(draft.header)
-    recent = draft.header.recent_commands
-    recent.append(_digest(command))
-    del recent[:-_REMEMBERED_COMMANDS]
-    return True
+        return _start_again(draft, subject, command)
+    if isinstance(command, asks.Stop):
+        _stop(draft, command)
+        return Answer(subject)
+    if has_applied(header, command):
+        return Answer(subject)
+    if header.deleted or (header.doomed and not isinstance(command, asks.Delete)):
+        raise no_such_run(draft.key.id)
+    if not (yield from _apply(draft, command)):
+        return Answer(subject, took_effect=False)
+    header.recent_commands.append(_digest(command))
+    del header.recent_commands[:-_REMEMBERED_COMMANDS]
+    return Answer(subject)
 
 
 def has_applied(header: Header, command: Command) -> bool:
     return _digest(command) in header.recent_commands
+
+
+def restart_deadline(draft: Draft) -> None:
+    definition = draft.blueprint.definition
+    limited = definition.timeout_seconds and definition.timeout_policy == "TIME_OUT_WF"
+    draft.header.deadline = draft.now + definition.timeout_seconds * 1000 if limited else 0
+
+
+def _apply(draft: Draft, command: Command) -> Reading[bool]:
+    status, has_ended = _status(draft), draft.run.status not in OPEN_RUN
+    match command:
+        case asks.Pause():
+            _require(draft, status in OPEN_RUN, "paused")
+            _set_status(draft, WorkflowStatus.PAUSED)
+        case asks.Resume():
+            _require(draft, status is WorkflowStatus.PAUSED, "resumed")
+            _set_status(draft, WorkflowStatus.RUNNING)
+            restart_deadline(draft)
+            # Results and timers that came during the pause were left in their rows.
+            draft.sweep_anew()
+        case asks.Terminate(reason=reason):
+            _require(draft, status in (*OPEN_RUN, WorkflowStatus.TERMINATED), "terminated")
+            draft.end(WorkflowStatus.TERMINATED, reason, rescue=False)
+        case asks.Review() if draft.advancing:
+            draft.sweep_anew()
+        case asks.Restart():
+            _require(draft, has_ended, "restarted")
+            yield from reopening.restart(draft, command)
+        case asks.Retry(for_child=for_child):
+            if for_child and status in OPEN_RUN:
+                return False
+            _require(draft, has_ended, "retried")
+            return (yield from reopening.retry(draft, command))
+        case asks.Rerun():
+            _require(draft, has_ended, "rerun")
+            yield from reopening.rerun(draft, command)
+        case asks.Revive(request_id, turn) if has_ended and turn == draft.run.turn:
+            if reopening.can_retry(draft):
+                yield from reopening.retry(draft, asks.Retry(request_id, resume_children=True))
+            else:
+                yield from reopening.restart(draft, asks.Restart(request_id, as_rerun=True))
+        case asks.Skip():
+            _require(draft, status in OPEN_RUN, "given a task to skip")
+            if draft.header.undo or draft.outdated:
+                raise WrongState(f"The workflow {draft.key.id} is being reopened. Try again.")
+            yield from skipping.skip(draft, command)
+        case asks.Mail():
+            _require(draft, status in OPEN_RUN, "signalled")
+            yield from _keep_mail(draft, command)
+        case asks.Delete():
+            draft.end(WorkflowStatus.TERMINATED, "It was deleted.", rescue=False)
+            draft.header.doomed = True
+    return True
+
+
+def _start_again(draft: Draft, subject: str, start: Start) -> Answer:
+    header = draft.header
+    starter, is_same = start.run.starter, start.request_id == header.request_id
+    if starter and not (is_same and starter.waits and not header.deleted):
+        draft.tell(starter.run_id, starter.subject)
+    if is_same and not header.deleted:
+        if start.fingerprint != header.fingerprint:
+            raise InvalidArgument(
+                f"The request id was already used to start {draft.key.id} with another name or "
+                "input. Give each start an id of its own."
+            )
+        return Answer(subject)
+    if is_same or not start.run.idempotency_key:
+        raise NotFound(f"The workflow {draft.key.id} was deleted. Start one with a new request id.")
+    renews = start.idempotency is Idempotency.FAIL_ON_RUNNING and draft.run.status not in OPEN_RUN
+    if header.deleted or renews:
+        return Answer(subject, took_effect=False, spent=True)
+    if start.idempotency is not Idempotency.RETURN_EXISTING:
+        raise AlreadyExists(f"The workflow {draft.key.id} already has this idempotency key.")
+    return Answer(subject, took_effect=False)
+
+
+def _stop(draft: Draft, command: asks.Stop) -> None:
+    parent = draft.run.parent
+    is_theirs = parent and parent.run_id == command.parent_id and draft.run.turn <= command.turn
+    if is_theirs and draft.run.status in OPEN_RUN:
+        draft.end(WorkflowStatus.TERMINATED, command.reason, rescue=False)
+    else:
+        draft.tell(command.parent_id, command.subject)
+
+
+def _keep_mail(draft: Draft, command: asks.Mail) -> Reading[None]:
+    header, ref = draft.header, command.ref
+    if ref and not command.key:
+        node = draft.blueprint.by_ref.get(ref)
+        if node is None or node.call.spec.task_type not in (WAIT, HUMAN):
+            raise NotFound(f"The workflow {draft.key.id} has no open task {ref!r}.")
+        row = yield from draft.by_ref(ref)
+        if row and row.outcome and not node.loops:
+            raise WrongState(f"The task {ref!r} of {draft.key.id} has already ended.")
+    if len(header.mail) >= MAX_EARLY_SIGNALS:
+        raise LimitExceeded(f"{MAX_EARLY_SIGNALS} signals already wait for this workflow's tasks.")
+    header.mail.append(Letter(ref, _digest(command)))
+    draft.write_note(mail_note(_digest(command)), msgpack.encode(command.outcome))
+    seen = (yield from draft.row(command.key)) if command.key else None
+    if seen and not seen.outcome:
+        draft.then(Look(seen.task.place))
+    elif draft.advancing:
+        draft.sweep_anew()
 
 
 def _digest(command: Command) -> bytes:
@@ -63,61 +159,18 @@ def _digest(command: Command) -> bytes:
     return blake2b(request.encode(), digest_size=8).digest()
 
 
-def _is_same_start(draft: Draft, start: Start) -> bool:
-    header = draft.header
-    if start.request_id == header.request_id:
-        if start.fingerprint != header.fingerprint:
-            raise InvalidArgument(
-                f"The request id was already used to start {draft.key.id} with another name or "
-                "input. Give each start an id of its own."
-            )
-        return True
-    if start.fail_if_exists:
-        raise AlreadyExists(f"The workflow {draft.key.id} already has this idempotency key.")
-    return False
-
-
 def _status(draft: Draft) -> WorkflowStatus:
-    return draft.header.ending or draft.header.run.status
+    ending = draft.header.ending
+    return ending.status if ending else draft.run.status
 
 
-def _refusal(draft: Draft, verb: str) -> WrongState:
-    return WrongState(f"The workflow {draft.key.id} is {_status(draft)}, so it cannot be {verb}.")
+def _require(draft: Draft, allowed: bool, verb: str) -> None:
+    if not allowed:
+        status = _status(draft)
+        state = f"still ending as {status}" if draft.header.ending else f"{status}"
+        raise WrongState(f"The workflow {draft.key.id} is {state}, so it cannot be {verb}.")
 
 
 def _set_status(draft: Draft, status: WorkflowStatus) -> None:
-    draft.header.run.status = status
+    draft.run.status = status
     draft.record_changed = True
-
-
-def _pause(draft: Draft) -> None:
-    if _status(draft) not in OPEN_RUN:
-        raise _refusal(draft, "paused")
-    _set_status(draft, WorkflowStatus.PAUSED)
-
-
-def _resume(draft: Draft) -> None:
-    if _status(draft) is not WorkflowStatus.PAUSED:
-        raise _refusal(draft, "resumed")
-    _set_status(draft, WorkflowStatus.RUNNING)
-    _restart_deadline(draft)
-    # Results and timers that came during the pause were left in their rows.
-    _review_all(draft.header)
-
-
-def _review_all(header: Header) -> None:
-    others = [job for job in header.agenda if not isinstance(job, Sweep)]
-    header.agenda = [Sweep(header.sealed_through), *others]
-
-
-def _terminate(draft: Draft, reason: str) -> None:
-    if _status(draft) in OPEN_RUN:
-        draft.end(WorkflowStatus.TERMINATED, reason)
-    elif _status(draft) is not WorkflowStatus.TERMINATED:
-        raise _refusal(draft, "terminated")
-
-
-def _restart_deadline(draft: Draft) -> None:
-    definition = draft.blueprint.definition
-    if definition.timeout_seconds and definition.timeout_policy == "TIME_OUT_WF":
-        draft.header.deadline = draft.now + definition.timeout_seconds * 1000

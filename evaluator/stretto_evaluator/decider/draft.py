@@ -5,44 +5,60 @@ from typing import Any
 from msgspec import msgpack
 
 from stretto_evaluator.blueprint import Blueprint, RunView
-from stretto_evaluator.blueprint.notes import Tally, tally_note
+from stretto_evaluator.blueprint.notes import latest_note, ref_note
 from stretto_evaluator.blueprint.view import SLICE
-from stretto_evaluator.decider.header import Header, Job, encode_header
+from stretto_evaluator.decider.header import Ending, Header, Job, Sweep, encode_header, progress_of
+from stretto_model.commands import Command
 from stretto_model.keys import Place, RunKey
 from stretto_model.limits import MAX_REASON_LENGTH
-from stretto_model.messages import WAKE, RunUpdate, Signal, Withdrawn
-from stretto_model.payloads import BATCH_BYTES
+from stretto_model.messages import WAKE, Signal, Withdrawn
+from stretto_model.payloads import BATCH_BYTES, EMPTY
 from stretto_model.policy import Policy
-from stretto_model.records import Kind, Outcome, Task, TaskRow
+from stretto_model.records import PASSIVE, Kind, Outcome, Task, TaskRow
 from stretto_model.statuses import OPEN_RUN, WorkflowStatus
-from stretto_model.steps import Effects, Reading, Step, Writes
+from stretto_model.steps import Effects, Need, Reading, Step, Writes
+
+# Long enough that a reminder is needed only when the queues have lost something.
+REMINDER_MS = 10_000
 
 
 class Draft(RunView):
     def __init__(self, key: RunKey, blueprint: Blueprint, header: Header, now: int) -> None:
-        super().__init__(blueprint)
+        super().__init__(blueprint, header.run)
         self.key = key
         self.header = header
         self.now = now
         self.effects = Effects()
         self.record_changed = False
+        # The run has another blueprint now, so the rest is for the next step.
+        self.outdated = False
         # Decoded payloads, so that many references into one decode it once.
         self.documents: dict[tuple[str, str], Any] = {}
+        # Other facts that this step has been given.
+        self.facts: dict[object, Any] = {}
+        self._had_timer = bool(header.deadline or header.remind_at)
         self._tasks: list[Task] = []
         self._seals: dict[str, Outcome | None] = {}
-        self._notes: dict[str, bytes] = {}
-        self._tallies: dict[Place, Tally] = {}
+        self._written: dict[str, bytes] = {}
         self._rows_left = SLICE
         self._bytes_left = BATCH_BYTES
 
     @property
     def advancing(self) -> bool:
         """Whether new tasks may be scheduled."""
-        return self.header.run.status is WorkflowStatus.RUNNING and not self.header.ending
+        header, run = self.header, self.run
+        return run.status is WorkflowStatus.RUNNING and not (
+            header.ending or header.undo or run.queued
+        )
 
     @property
     def has_room(self) -> bool:
         return self._rows_left > 0 and self._bytes_left > 0
+
+    @property
+    def is_overfull(self) -> bool:
+        """A job that costs something to resume may go this far past the room."""
+        return self._rows_left < -SLICE or self._bytes_left < -4 * BATCH_BYTES
 
     def renew_room(self) -> None:
         self._rows_left, self._bytes_left = SLICE, BATCH_BYTES
@@ -51,11 +67,29 @@ class Draft(RunView):
         self._rows_left -= rows
         self._bytes_left -= size
 
+    def once(self, name: object, need: Need) -> Reading[Any]:
+        if name not in self.facts:
+            self.facts[name] = yield need
+        return self.facts[name]
+
     def task_id(self, key: str) -> str:
         return f"{self.key.id}.{key}"
 
     def then(self, job: Job) -> None:
         self.header.agenda.append(job)
+
+    def signal(self, subject: str, due: int = 0) -> None:
+        self.effects.signals.append(Signal(self.key, subject, due))
+
+    def tell(self, run_id: str, subject: str, command: Command | None = None) -> None:
+        self.effects.signals.append(Signal(RunKey(self.key.namespace, run_id), subject, 0, command))
+
+    def order(self, run_id: str, command: Command) -> None:
+        """Nobody waits for the answer. The sender watches what the other run stores."""
+        self.tell(run_id, f"{type(command).__name__}/{command.request_id}", command)
+
+    def remind(self) -> None:
+        self.header.remind_at = self.header.remind_at or self.now + REMINDER_MS
 
     def add_task(
         self,
@@ -66,16 +100,16 @@ class Draft(RunView):
         name: str,
         task_type: str,
         policy: Policy,
-        input: bytes,
+        input: bytes = EMPTY,
         attempt: int = 0,
     ) -> TaskRow:
-        header, run = self.header, self.header.run
+        header, run = self.header, self.run
         if not header.open_rows:
             header.sealed_through = header.rows
         header.rows += 1
         header.open_rows += 1
-        header.open_joins += kind is Kind.JOIN
-        header.last_key = key = place.key(attempt, header.generation)
+        header.open_passive += kind in PASSIVE
+        header.last_key = key = place.key(attempt, run.generation)
         task = Task(
             key=key,
             seq=header.rows,
@@ -96,70 +130,112 @@ class Draft(RunView):
         )
         self._tasks.append(task)
         self.rows[key] = row = TaskRow(task)
+        if attempt or run.generation != run.base:
+            self.write_note(latest_note(place), key.encode())
+        if place.rounds and place.child is None:
+            self.write_note(ref_note(ref), msgpack.encode(place))
         self.use_room(1, len(input))
         return row
+
+    def add_operator(
+        self, place: Place, kind: Kind, input: bytes = EMPTY, attempt: int = 0
+    ) -> TaskRow:
+        node = self.blueprint.nodes[place.node]
+        task_type = "FORK" if kind is Kind.FORK else node.type
+        return self.add_task(
+            place,
+            kind,
+            ref=node.ref,
+            name=node.call.spec.name if kind is Kind.LOOP else task_type,
+            task_type=task_type,
+            policy=node.call.policy,
+            input=input,
+            attempt=attempt,
+        )
 
     def added(self, after_seq: int) -> list[TaskRow]:
         rows = (self.rows[task.key] for task in self._tasks if task.seq > after_seq)
         return [row for row in rows if row]
 
-    def seal(self, row: TaskRow, outcome: Outcome) -> None:
+    def seal(self, row: TaskRow, outcome: Outcome | None) -> None:
+        """Also amends a seal, and with None reopens the row."""
+        header = self.header
+        opened = (outcome is None) - (row.sealed is None)
+        header.open_rows += opened
+        if row.task.kind in PASSIVE:
+            header.open_passive += opened
+        if outcome is None:
+            header.sealed_through = min(header.sealed_through, row.task.seq - 1)
+        else:
+            self.use_room(0, len(outcome.output))
         row.sealed = self._seals[row.task.key] = outcome
-        self.header.open_rows -= 1
-        self.header.open_joins -= row.task.kind is Kind.JOIN
         self.documents.pop((row.task.key, "output"), None)
-        self.use_room(0, len(outcome.output))
 
     def write_note(self, name: str, value: bytes) -> None:
-        self.notes[name] = self._notes[name] = value
+        name = self._stored_name(name)
+        self._notes[name] = self._written[name] = value
         self.use_room(0, len(value))
 
-    def tally(self, join: Place) -> Reading[Tally]:
-        if (tally := self._tallies.get(join)) is None:
-            self._tallies[join] = tally = yield from super().tally(join)
-        return tally
-
-    def end(self, status: WorkflowStatus, reason: str = "") -> None:
-        """The first cause stands."""
+    def end(
+        self, status: WorkflowStatus, reason: str = "", *, key: str = "", rescue: bool = True
+    ) -> None:
+        """The first cause stands. What is left on the agenda waits there for a retry."""
         header = self.header
         if header.run.status in OPEN_RUN and not header.ending:
-            header.ending, header.ending_reason = status, reason[:MAX_REASON_LENGTH]
-            header.agenda.clear()
+            rescue = rescue and status is not WorkflowStatus.COMPLETED
+            header.ending = Ending(status, reason[:MAX_REASON_LENGTH], rescue, key)
+            self.sweep_anew()
+
+    def sweep_anew(self) -> None:
+        header = self.header
+        header.agenda = [job for job in header.agenda if not isinstance(job, Sweep)]
+        self.then(Sweep(header.sealed_through))
 
     def finish(self, before: bytes | None) -> Step:
         header, effects = self.header, self.effects
-        for join, tally in self._tallies.items():
-            name, value = tally_note(join), msgpack.encode(tally)
-            if tally != Tally() and value != self.notes.get(name):
-                self._notes[name] = value
+        for name, state in self._states.items():
+            value, stored = msgpack.encode(state), self._notes.get(name)
+            if value != stored and (stored or state != type(state)()):
+                self._written[name] = value
         wake_at = self._wake_at()
         if wake_at is not None:
-            effects.signals.append(Signal(self.key, WAKE, wake_at))
-        elif header.deadline:
+            self.signal(WAKE, wake_at)
+        elif self._had_timer:
             effects.disarm.append(WAKE)
         if effects.withdraw:
             # A task can be scheduled and canceled within one step.
-            effects.enqueue = [e for e in effects.enqueue if e.address.key not in self._seals]
-            effects.signals = [e for e in effects.signals if e.subject not in self._seals]
+            gone = set(effects.withdraw)
+            effects.enqueue = [e for e in effects.enqueue if e.address.key not in gone]
+            effects.signals = [
+                each for each in effects.signals if each.run != self.key or each.subject not in gone
+            ]
             effects.notices.append(Withdrawn(self.key, effects.withdraw))
-        if not (self._tasks or self._seals or self._notes) and encode_header(header) == before:
+        if not (self._tasks or self._seals or self._written) and encode_header(header) == before:
             return Step(self.key, None, effects)
         header.step += 1
-        effects.notices.append(
-            RunUpdate(
-                self.key, header.step, header.run.status, header.finished_tasks, header.total_tasks
-            )
+        effects.notices.append(progress_of(self.key, header))
+        writes = Writes(
+            header.step,
+            encode_header(header),
+            wake_at,
+            self._tasks,
+            self._seals,
+            self._written,
+            header.run if self.record_changed else None,
+            open=header.run.status in OPEN_RUN or wake_at is not None,
+            deleted=header.deleted,
         )
-        record = header.run if self.record_changed else None
-        state = encode_header(header)
-        writes = Writes(header.step, state, wake_at, self._tasks, self._seals, self._notes, record)
-        writes.open = header.run.status in OPEN_RUN
         return Step(self.key, writes, effects)
 
     def _wake_at(self) -> int | None:
         header = self.header
-        if header.run.status not in OPEN_RUN:
-            return None
-        if header.agenda and (header.ending or self.advancing):
+        if header.undo or header.erasure or header.opening:
             return 0
-        return header.deadline or None
+        if header.ending and not header.ending.swept:
+            return 0
+        if header.agenda and self.advancing:
+            return 0
+        deadline = header.deadline if header.run.status in OPEN_RUN and not header.ending else 0
+        if deadline and header.remind_at:
+            return min(deadline, header.remind_at)
+        return deadline or header.remind_at or None

@@ -1,11 +1,14 @@
-"""What follows once a task needs no further attempt."""
+"""What follows once a task needs no further attempt, and how to take that back."""
 
 from msgspec import structs
 
+from stretto_evaluator.blueprint import Node
 from stretto_evaluator.decider.draft import Draft
-from stretto_evaluator.decider.header import CloseJoin, Enter
+from stretto_evaluator.decider.header import Branch, Enter, Expand, Look
+from stretto_model import payloads
+from stretto_model.definitions import DECISION, FORK_JOIN, TERMINATE
 from stretto_model.keys import Place
-from stretto_model.records import Kind, Outcome, TaskRow
+from stretto_model.records import WORK, Kind, Outcome, Task, TaskRow
 from stretto_model.statuses import RUN_STATUS_AFTER, SUCCESSFUL, TaskStatus
 from stretto_model.steps import Reading
 
@@ -16,26 +19,45 @@ def conclude(draft: Draft, row: TaskRow, outcome: Outcome, *, fatal: bool = Fals
     A `fatal` failure ends the run even if the task is optional or permissive.
     """
     task, header = row.task, draft.header
-    failed = outcome.status not in SUCCESSFUL
-    if failed and task.policy.optional and not fatal and not header.ending:
-        outcome, failed = structs.replace(outcome, status=TaskStatus.COMPLETED_WITH_ERRORS), False
+    failure = ""
+    if outcome.status not in SUCCESSFUL:
+        if task.policy.optional and not fatal and not header.ending:
+            outcome = structs.replace(outcome, status=TaskStatus.COMPLETED_WITH_ERRORS)
+        else:
+            failure = _describe_failure(row, outcome)
+            yield from _fail(draft, row, outcome, failure, fatal=fatal)
+    leads_on = _leads_on(task, outcome)
+    if leads_on and not draft.advancing:
+        outcome = structs.replace(outcome, held_back=True)
+        header.has_loose_ends = True
     draft.seal(row, outcome)
-    header.finished_tasks += task.kind is Kind.WORKER
-    failure = _describe_failure(row, outcome) if failed else ""
-    if failed and task.policy.permissive and not fatal:
-        header.deferred_failure = header.deferred_failure or failure
-    elif failed:
-        draft.end(RUN_STATUS_AFTER[outcome.status], failure)
+    if leads_on and not outcome.held_back:
+        yield from follow(draft, row)
+    yield from _count(draft, row, outcome.status, failure, 1)
 
-    node = draft.blueprint.nodes[task.place.node]
-    is_child = task.place.child is not None
-    # A fork's successor is entered by the job that begins its branches.
-    if node.next is not None and not is_child and task.kind is not Kind.FORK and draft.advancing:
-        draft.then(Enter(task.place.at(node.next)))
-    for join in draft.blueprint.joins_naming.get(task.ref, ()):
-        yield from _count(draft, task.place.at(join), outcome, failure)
-    if is_child and node.next is not None:
-        yield from _count(draft, task.place.at(node.next), outcome, failure)
+
+def follow(draft: Draft, row: TaskRow) -> Reading[None]:
+    place = row.task.place
+    node = draft.blueprint.nodes[place.node]
+    if row.task.kind is Kind.FORK and row.status is not TaskStatus.SKIPPED:
+        # The job that begins a fork's tasks enters its join after them.
+        draft.then(Branch(place, 0) if node.type == FORK_JOIN else Expand(place, 0))
+    elif (successor := _successor(node, row)) is not None:
+        draft.then(Enter(place.at(successor)))
+    if place.rounds:
+        yield from _add_threads(draft, place, _threads_begun(node, row))
+
+
+def take_back(draft: Draft, row: TaskRow, *, unfollow: bool) -> Reading[Outcome]:
+    """Undoes a concluded row's counts, and gives the outcome that says so."""
+    outcome, place = row.sealed, row.task.place
+    assert outcome is not None
+    if not (outcome.retried or outcome.uncounted):
+        yield from _count(draft, row, outcome.status, "", -1)
+    if unfollow and place.rounds and _leads_on(row.task, outcome) and not outcome.held_back:
+        node = draft.blueprint.nodes[place.node]
+        yield from _add_threads(draft, place, -_threads_begun(node, row))
+    return structs.replace(outcome, uncounted=True)
 
 
 def expected_by(draft: Draft, join: Place) -> Reading[int]:
@@ -46,24 +68,111 @@ def expected_by(draft: Draft, join: Place) -> Reading[int]:
     return fan_out.size if fan_out else 0
 
 
-def _count(draft: Draft, join: Place, outcome: Outcome, failure: str) -> Reading[None]:
+def loop_around(draft: Draft, place: Place) -> Place:
+    return Place(draft.blueprint.nodes[place.node].loops[-1], place.rounds[:-1])
+
+
+def _leads_on(task: Task, outcome: Outcome) -> bool:
+    terminates = task.task_type == TERMINATE and outcome.status is not TaskStatus.SKIPPED
+    return task.place.child is None and not task.followed and not terminates
+
+
+def _fail(
+    draft: Draft, row: TaskRow, outcome: Outcome, failure: str, *, fatal: bool
+) -> Reading[None]:
+    task, header = row.task, draft.header
+    header.has_loose_ends = True
+    if fatal or not task.policy.permissive:
+        draft.end(RUN_STATUS_AFTER[outcome.status], failure, key=task.key)
+    elif not header.ending:
+        header.deferred_failure = header.deferred_failure or failure
+        if task.place.rounds:
+            rounds = yield from draft.rounds(loop_around(draft, task.place))
+            rounds.failure = rounds.failure or failure
+
+
+def _successor(node: Node, row: TaskRow) -> int | None:
+    if not node.cases or row.status is not TaskStatus.COMPLETED or row.task.kind is Kind.WORKER:
+        return node.next
+    first = chosen_case(node, row.output)
+    return node.next if first is None else first
+
+
+def chosen_case(node: Node, output: bytes) -> int | None:
+    """The first node of the case that a switch with this output runs."""
+    fields = payloads.decode(output)
+    if node.type == DECISION:
+        # Unlike a SWITCH, it takes an empty case for no match.
+        first = node.cases.get(fields["caseOutput"][0])
+        return node.cases[None] if first is None else first
+    selected = fields.get("selectedCase")
+    return node.cases.get(selected if isinstance(selected, str) else None, node.cases[None])
+
+
+def _threads_begun(node: Node, row: TaskRow) -> int:
+    if row.task.kind is Kind.FORK and row.status is not TaskStatus.SKIPPED:
+        return len(node.branches)
+    return -1 if _successor(node, row) is None else 0
+
+
+def _add_threads(draft: Draft, place: Place, change: int) -> Reading[None]:
+    if change:
+        loop = loop_around(draft, place)
+        rounds = yield from draft.rounds(loop)
+        if rounds.number == place.rounds[-1]:
+            rounds.threads += change
+            if not rounds.threads and draft.advancing:
+                # Behind all other work, or a loop that needs no worker would starve other branches.
+                draft.header.agenda.insert(0, Look(loop))
+
+
+def _count(
+    draft: Draft, row: TaskRow, status: TaskStatus, failure: str, change: int
+) -> Reading[None]:
+    task, blueprint = row.task, draft.blueprint
+    place = task.place
+    if task.kind in WORK:
+        draft.header.finished_tasks += change
+    node = blueprint.nodes[place.node]
+    joins = blueprint.joins_naming.get(task.ref, ())
+    if place.child is not None and node.next is not None:
+        joins = [*joins, node.next]
+    elif status is TaskStatus.SKIPPED:
+        # Its tasks will never come, so joins elsewhere count them as skipped too.
+        inside = blueprint.nodes[node.index + 1 : node.end]
+        named = (join for each in inside for join in blueprint.joins_naming.get(each.ref, ()))
+        joins = [*joins, *(join for join in named if not node.index < join < node.end)]
+    for join in joins:
+        if blueprint.nodes[join].loops == node.loops:
+            yield from _tally(draft, place.at(join), status, failure, change)
+    if change > 0 and draft.advancing:
+        for join in blueprint.exclusive_joins_naming.get(task.ref, ()):
+            draft.then(Look(Place(join, place.rounds[: len(blueprint.nodes[join].loops)])))
+
+
+def _tally(
+    draft: Draft, join: Place, status: TaskStatus, failure: str, change: int
+) -> Reading[None]:
     tally = yield from draft.tally(join)
-    tally.finished += 1
-    if outcome.status is TaskStatus.CANCELED:
-        tally.canceled += 1
-    elif failure:
-        tally.failed += 1
-        tally.first_failure = tally.first_failure or failure
-    elif outcome.status is TaskStatus.COMPLETED_WITH_ERRORS:
-        tally.with_errors += 1
+    tally.finished += change
+    if status is TaskStatus.CANCELED:
+        tally.canceled += change
+    elif status not in SUCCESSFUL:
+        tally.failed += change
+        tally.first_failure = (tally.first_failure or failure) if tally.failed else ""
+    elif status is TaskStatus.COMPLETED_WITH_ERRORS:
+        tally.with_errors += change
     # This spares a fan-out the read of its size until its last child.
     may_be_full = tally.finished >= tally.created and draft.advancing
     if may_be_full and tally.finished == (yield from expected_by(draft, join)):
-        draft.then(CloseJoin(join))
+        draft.then(Look(join))
 
 
 def _describe_failure(row: TaskRow, outcome: Outcome) -> str:
     task = row.task
-    verb = "timed out" if outcome.status is TaskStatus.TIMED_OUT else "failed"
+    verbs = {TaskStatus.TIMED_OUT: "timed out", TaskStatus.CANCELED: "was canceled"}
     attempts = f" on attempt {task.attempt + 1}" if task.attempt else ""
-    return f"Task {task.ref!r} {verb}{attempts}: {outcome.reason or 'no reason was given'}"
+    return (
+        f"Task {task.display_ref!r} {verbs.get(outcome.status, 'failed')}{attempts}: "
+        f"{outcome.reason or 'no reason was given'}"
+    )

@@ -2,18 +2,18 @@
 
 from typing import Any
 
-from stretto_evaluator.blueprint.view import is_gathered
+from stretto_evaluator.blueprint import outputs
 from stretto_evaluator.decider.draft import Draft
 from stretto_model import payloads
 from stretto_model.errors import InvalidArgument
+from stretto_model.keys import Place
 from stretto_model.paths import Key, Path, UnsupportedPath, parse_path, walk
 from stretto_model.payloads import EMPTY, JsonObject
-from stretto_model.records import INPUT_NOTE, TaskRow
+from stretto_model.records import INPUT_NOTE, VARIABLES_NOTE, Kind, TaskRow
 from stretto_model.steps import Reading
 from stretto_model.templates import Expression, Template, Text
-from stretto_model.wiring_checks import TASK_ID_ROOT, UNAVAILABLE_FIELDS
+from stretto_model.wiring_checks import NO_SECRETS, TASK_ID_ROOT, unlisted
 
-_PAYLOADS = ("input", "output")
 _SIZABLE = (str, dict, list)
 
 
@@ -49,17 +49,20 @@ def encode_payload(value: JsonObject, what: str) -> bytes:
 
 
 def _static_keys(draft: Draft, template: Template) -> list[str]:
-    by_ref = draft.blueprint.by_ref
-    return [by_ref[root].first_key for root in template.roots if root in by_ref]
+    """Most expressions name written tasks outside any loop, whose rows can be read together."""
+    if draft.run.generation:
+        return []
+    nodes = map(draft.blueprint.by_ref.get, template.roots)
+    return [node.first_key for node in nodes if node and not node.loops]
 
 
 def _plain_output(draft: Draft, path: Path) -> JsonObject | None:
-    """A short cut for most expressions: the output of a written task that was never retried."""
+    """A short cut for most expressions: the output of a worker's task that ran just once."""
     node = draft.blueprint.by_ref.get(path.root)
-    if not (node and node.is_worker and path.keys[:1] == ("output",)):
+    if not node or path.keys[:1] != ("output",) or draft.run.generation:
         return None
     row = draft.rows.get(node.first_key)
-    if not (row and row.sealed) or row.sealed.retried:
+    if not (row and row.sealed) or row.sealed.retried or row.task.kind is not Kind.WORKER:
         return None
     if (document := draft.documents.get((node.first_key, "output"))) is None:
         draft.documents[node.first_key, "output"] = document = payloads.decode(row.sealed.output)
@@ -84,76 +87,115 @@ def _follow(draft: Draft, path: Path) -> Reading[Any]:
 
 
 def _of_workflow(draft: Draft, keys: tuple[Key, ...]) -> Reading[Any]:
-    if keys and keys[0] in UNAVAILABLE_FIELDS:
-        raise InvalidArgument(
-            f"It reads workflow.{keys[0]}, which Stretto does not have. "
-            "Let the worker read the value from its own environment."
-        )
-    document = None
-    if not keys or keys[0] == "input":
-        if (document := draft.documents.get(("", "input"))) is None:
-            stored = yield from draft.note(INPUT_NOTE)
-            draft.documents["", "input"] = document = payloads.decode(stored or EMPTY)
-        if keys:
-            return walk(document, keys[1:])
-    header, run = draft.header, draft.header.run
-    fields = {
-        "input": document,
+    field = keys[0] if keys else None
+    if field in (INPUT_NOTE, VARIABLES_NOTE):
+        return walk((yield from _document(draft, str(field))), keys[1:])
+    if field == "secrets":
+        raise InvalidArgument(f"It reads workflow.secrets. {NO_SECRETS}")
+    if field == "env":
+        return _of_environment(draft, keys[1:])
+    ending, run = draft.header.ending, draft.run
+    parent = run.parent
+    fields: JsonObject = {
         "output": {},
-        "variables": draft.blueprint.definition.variables,
-        "status": (header.ending or run.status).value,
+        "status": (ending.status if ending else run.status).value,
         "workflowId": draft.key.id,
-        "parentWorkflowId": None,
-        "parentWorkflowTaskId": None,
+        "parentWorkflowId": parent and parent.run_id,
+        "parentWorkflowTaskId": parent and f"{parent.run_id}.{parent.subject}",
         "workflowType": run.name,
         "version": run.version,
         "correlationId": run.correlation_id or None,
-        "reasonForIncompletion": header.ending_reason or None,
+        "reasonForIncompletion": (ending and ending.reason) or None,
         "schemaVersion": 2,
     }
+    for name in () if keys else (INPUT_NOTE, VARIABLES_NOTE):
+        fields[name] = yield from _document(draft, name)
     return walk(fields, keys)
+
+
+def _document(draft: Draft, name: str) -> Reading[JsonObject]:
+    if (document := draft.documents.get(("", name))) is None:
+        stored = yield from (draft.note(name) if name == INPUT_NOTE else outputs.variables(draft))
+        draft.documents["", name] = document = payloads.decode(stored or EMPTY)
+    decoded: JsonObject = document
+    return decoded
+
+
+def _of_environment(draft: Draft, keys: tuple[Key, ...]) -> Any:
+    name = str(keys[0]) if keys else ""
+    if (text := draft.blueprint.extensions.environment.get(name)) is None:
+        raise InvalidArgument(f"It reads workflow.env.{name}. {unlisted(name)}")
+    if len(keys) == 1:
+        return text
+    return walk(payloads.parse_document(text.encode(), f"The variable {name}"), keys[1:])
 
 
 def _of_task(draft: Draft, row: TaskRow, keys: tuple[Key, ...]) -> Reading[Any]:
     if not keys:
-        whole = _task_fields(draft, row)
-        for name in _PAYLOADS:
-            whole[name] = yield from _payload(draft, row, name)
-        return whole
-    field, rest = keys[0], keys[1:]
-    if field == "output":
-        while rest and is_gathered(row):
-            member = yield from draft.member(row, str(rest[0]))
-            if member is None:
-                return None
-            row, rest = member, rest[1:]
-            if not rest:
-                # A join leaves out the tasks whose output is empty.
-                return (yield from _payload(draft, row, "output")) or None
-    if field in _PAYLOADS:
-        return walk((yield from _payload(draft, row, str(field))), rest)
-    return walk(_task_fields(draft, row), keys)
+        whole = yield from _task_fields(draft, row)
+        return whole | {
+            "input": (yield from _payload(draft, row, "input")),
+            "output": (yield from _payload(draft, row, "output")),
+        }
+    if keys[0] == "output":
+        return (yield from _of_output(draft, row, keys[1:]))
+    if keys[0] == "input":
+        return walk((yield from _payload(draft, row, "input")), keys[1:])
+    return walk((yield from _task_fields(draft, row)), keys)
+
+
+def _of_output(draft: Draft, row: TaskRow, keys: tuple[Key, ...]) -> Reading[Any]:
+    """Goes down into a join or loop, so that only the task at the end of the path is read."""
+    if not (keys and outputs.is_gathered(row)):
+        return walk((yield from _payload(draft, row, "output")), keys)
+    place = row.task.place
+    if row.task.kind is Kind.JOIN:
+        member = yield from outputs.join_member(draft, row, str(keys[0]))
+        value = (yield from _of_output(draft, member, keys[1:])) if member else None
+        # A join leaves out the tasks whose output is empty.
+        return value if keys[1:] else value or None
+    if not (number := (yield from outputs.kept_round(draft, place, keys[0]))):
+        if keys[0] == "iteration":
+            return walk((yield from draft.rounds(place)).number, keys[1:])
+        return walk((yield from outputs.loop_fields(draft, place)), keys)
+    if len(keys) == 1:
+        return payloads.decode(
+            (yield from outputs.round_outputs(draft, place, [number]))[str(number)]
+        )
+    node = draft.blueprint.by_ref.get(str(keys[1]))
+    if node is None or node.loops[-1:] != (place.node,):
+        return None
+    member = yield from draft.latest_at(Place(node.index, (*place.rounds, number)))
+    return (yield from _of_output(draft, member, keys[2:])) if member else None
 
 
 def _payload(draft: Draft, row: TaskRow, field: str) -> Reading[Any]:
     if (document := draft.documents.get((row.task.key, field))) is None:
-        stored = draft.input(row) if field == "input" else (yield from draft.output(row))
-        draft.documents[row.task.key, field] = document = payloads.decode(stored)
+        if field == "input":
+            document = payloads.decode(outputs.input_of(draft, row))
+        else:
+            document = payloads.decode((yield from outputs.output_of(draft, row)))
+        # An open loop's output changes within the step.
+        if row.sealed:
+            draft.documents[row.task.key, field] = document
     return document
 
 
-def _task_fields(draft: Draft, row: TaskRow) -> JsonObject:
+def _task_fields(draft: Draft, row: TaskRow) -> Reading[JsonObject]:
     task, progress, outcome = row.task, row.progress, row.outcome
     waited_from = progress.updated_at if progress else task.scheduled_at
+    iteration = task.place.rounds[-1] if task.place.rounds else 0
+    if task.kind is Kind.LOOP:
+        iteration = (yield from draft.rounds(task.place)).number
     return {
         "status": row.status.value,
         "taskType": task.task_type,
         "taskDefName": task.name,
-        "referenceTaskName": task.ref,
+        "referenceTaskName": task.display_ref,
         "taskId": draft.task_id(task.key),
         "retryCount": task.attempt,
         "pollCount": progress.deliveries if progress else 0,
-        "iteration": task.place.rounds[-1] if task.place.rounds else 0,
+        "iteration": iteration,
         "scheduledTime": task.scheduled_at,
         "startTime": row.started_at,
         "endTime": outcome.ended_at if outcome else 0,

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from msgspec import Struct, msgpack
 
-from stretto_evaluator.blueprint import Node
-from stretto_evaluator.blueprint.compiler import default_task_def, read_task_def, with_defaults
+from stretto_evaluator.blueprint import Call, Node
+from stretto_evaluator.blueprint.calls import compile_call, read_task_def
 from stretto_evaluator.blueprint.notes import (
     FanOut,
     chunk_note,
@@ -14,9 +14,9 @@ from stretto_evaluator.blueprint.notes import (
     ref_note,
 )
 from stretto_evaluator.blueprint.view import SLICE
+from stretto_evaluator.decider import attempts
 from stretto_evaluator.decider.draft import Draft
 from stretto_evaluator.decider.header import Enter, Expand
-from stretto_evaluator.decider.operators import fork, worker
 from stretto_evaluator.decider.operators.fan_out_forms import Child, read_child_node, read_children
 from stretto_evaluator.decider.outcomes import conclude
 from stretto_evaluator.decider.wiring import encode_payload, resolve
@@ -26,41 +26,31 @@ from stretto_model.errors import InvalidArgument
 from stretto_model.keys import Place
 from stretto_model.paths import UnsupportedPath
 from stretto_model.payloads import EMPTY, JsonObject
-from stretto_model.policy import Policy
-from stretto_model.records import Outcome
-from stretto_model.statuses import TaskStatus, WorkflowStatus
+from stretto_model.records import Kind, Outcome
+from stretto_model.statuses import TaskStatus
 from stretto_model.steps import NeedPause, NeedTaskDefinitions, Reading
-from stretto_model.templates import Template
 
 _DESCRIBED_TYPES = 10
 
 
 class _Chunk(Struct, array_like=True):
+    # The position of its first child.
+    start: int
     nodes: list[bytes]
     # Each child's ref, position in `nodes` and input.
     children: list[tuple[str, int, bytes]]
 
 
-class _ChildKind(Struct):
-    spec: TaskNode
-    policy: Policy
-    inputs: JsonObject
-    defaults: JsonObject
-
-
-def enter(draft: Draft, node: Node, place: Place) -> Reading[None]:
-    stored = EMPTY
+def enter(draft: Draft, node: Node, place: Place, attempt: int = 0) -> Reading[None]:
+    stored, outcome = EMPTY, Outcome(TaskStatus.COMPLETED, draft.now)
     try:
-        inputs = yield from resolve(draft, node.inputs, "Its input")
+        inputs = yield from resolve(draft, node.call.inputs, "Its input")
         stored = encode_payload(inputs, "Its input")
         yield from _plan(draft, node, place, inputs)
     except InvalidArgument as error:
-        refusal = Outcome(TaskStatus.FAILED_WITH_TERMINAL_ERROR, draft.now, reason=str(error))
-        yield from conclude(draft, fork.add_row(draft, node, place, stored), refusal, fatal=True)
-        return
-    row = fork.add_row(draft, node, place, stored)
-    yield from conclude(draft, row, Outcome(TaskStatus.COMPLETED, draft.now))
-    draft.then(Expand(place, 0))
+        outcome = Outcome(TaskStatus.FAILED_WITH_TERMINAL_ERROR, draft.now, reason=str(error))
+    row = draft.add_operator(place, Kind.FORK, stored, attempt)
+    yield from conclude(draft, row, outcome, fatal=True)
 
 
 def _plan(draft: Draft, node: Node, place: Place, inputs: JsonObject) -> Reading[None]:
@@ -69,14 +59,18 @@ def _plan(draft: Draft, node: Node, place: Place, inputs: JsonObject) -> Reading
     chunks: list[bytes] = []
     task_types: dict[str, None] = {}
     refs: set[str] = set()
+    start = 0
     for batch in _slices(children.each):
-        _check_refs(draft, [child.ref for child in batch if child.ref], refs)
+        yield from _check_refs(draft, place, [child.ref for child in batch if child.ref], refs)
         nodes: dict[bytes, int] = {}
         rows = [(each.ref, nodes.setdefault(each.node, len(nodes)), each.input) for each in batch]
         for raw in nodes:
+            spec, embedded = _read_node(raw)
+            compile_call(spec, embedded, on_error=_refuse_unsupported)
             if len(task_types) < _DESCRIBED_TYPES:
-                task_types[_read_node(raw)[0].task_type] = None
-        chunks.append(msgpack.encode(_Chunk(list(nodes), rows)))
+                task_types[spec.task_type] = None
+        chunks.append(msgpack.encode(_Chunk(start, list(nodes), rows)))
+        start += len(batch)
         if len(batch) < children.count:
             yield NeedPause()
 
@@ -90,6 +84,9 @@ def _plan(draft: Draft, node: Node, place: Place, inputs: JsonObject) -> Reading
         draft.write_note(chunk_note(place, number), chunk)
     fan_out = FanOut(children.count, prefix, list(task_types))
     draft.write_note(fan_out_note(place), msgpack.encode(fan_out))
+    assert node.next is not None
+    # A rerun may have left a count.
+    (yield from draft.tally(place.at(node.next))).created = 0
     draft.header.has_fanned_out = True
     draft.header.total_tasks += children.count
 
@@ -99,19 +96,25 @@ def _slices(children: Iterator[Child]) -> Iterator[list[Child]]:
     return payloads.batches(children, lambda child: max(len(child.node) + len(child.input), least))
 
 
-def _check_refs(draft: Draft, refs: list[str], seen: set[str]) -> None:
+def _check_refs(draft: Draft, fork: Place, refs: list[str], seen: set[str]) -> Reading[None]:
+    if draft.header.has_fanned_out:
+        yield from draft.load_notes(map(ref_note, refs))
     for ref in refs:
-        if ref in seen or ref in draft.blueprint.by_ref:
-            raise InvalidArgument(_taken(ref))
+        taken = ref in seen or ref in draft.blueprint.by_ref
+        if draft.header.has_fanned_out and not taken:
+            # A loop's next round may use a name again.
+            other = yield from draft.decoded_note(ref_note(ref), Place)
+            if other and other.node != fork.node and other.rounds == fork.rounds:
+                taken = (yield from draft.latest_at(other)) is not None
+        if taken:
+            raise InvalidArgument(
+                f"The reference name {ref!r} is used twice in this run. Give each task its own."
+            )
         seen.add(ref)
 
 
-def _taken(ref: str) -> str:
-    return f"The reference name {ref!r} is used twice in this run. Give each task its own."
-
-
 def expand(draft: Draft, job: Expand) -> Reading[None]:
-    place = job.fork
+    place = job.place
     node = draft.blueprint.nodes[place.node]
     fan_out = yield from draft.fan_out(place)
     assert fan_out is not None and node.next is not None
@@ -119,56 +122,36 @@ def expand(draft: Draft, job: Expand) -> Reading[None]:
     if tally.created == fan_out.size:
         draft.then(Enter(place.at(node.next)))
         return
-    draft.then(Expand(place, job.chunk + 1))
+    draft.then(job)
     chunk = yield from draft.decoded_note(chunk_note(place, job.chunk), _Chunk)
     assert chunk is not None
-    kinds = yield from _kinds(chunk.nodes)
-    yield from draft.load_notes([ref_note(ref) for ref, _, _ in chunk.children if ref])
-    for ref, kind_number, data in chunk.children:
-        if not draft.advancing:
-            return
+    calls = yield from _calls(chunk.nodes)
+    for ref, number, data in chunk.children[tally.created - chunk.start :]:
         child = Place(place.node, place.rounds, tally.created)
         if ref:
-            if draft.notes[ref_note(ref)]:
-                draft.end(WorkflowStatus.FAILED, f"Task {node.ref!r} failed: {_taken(ref)}")
-                return
             draft.write_note(ref_note(ref), msgpack.encode(child))
-        kind = kinds[kind_number]
-        input, error = (yield from _input(draft, kind, child, data)) if kind.inputs else (data, "")
         ref = ref or f"{fan_out.prefix}{tally.created}"
         tally.created += 1
-        name, task_type = kind.spec.name, kind.spec.task_type
-        yield from worker.schedule(draft, child, ref, name, task_type, kind.policy, input, error)
+        yield from attempts.begin(draft, calls[number], child, ref, data)
+        # Scripts can use up a step long before a chunk's end.
+        if not draft.advancing or draft.is_overfull:
+            break
+    if tally.created == chunk.start + len(chunk.children):
+        job.chunk += 1
 
 
 def _read_node(raw: bytes) -> tuple[TaskNode, TaskDef | None]:
     return read_child_node(payloads.decode(raw) | {"taskReferenceName": "child"}, "")
 
 
-def _kinds(nodes: list[bytes]) -> Reading[list[_ChildKind]]:
+def _calls(nodes: list[bytes]) -> Reading[list[Call]]:
     specs = [_read_node(raw) for raw in nodes]
     stored = yield NeedTaskDefinitions(sorted({spec.name for spec, _ in specs}))
     registered = {name: read_task_def(payloads.decode(raw)) for name, raw in stored.items()}
-    kinds = []
-    for spec, embedded in specs:
-        task_def = embedded or registered.get(spec.name) or default_task_def(spec, dynamic=True)
-        source = with_defaults(spec.input_parameters, task_def.input_template)
-        kinds.append(_ChildKind(spec, spec.policy(task_def), source, task_def.input_template))
-    return kinds
-
-
-def _input(draft: Draft, kind: _ChildKind, child: Place, data: bytes) -> Reading[tuple[bytes, str]]:
-    task_id = draft.task_id(child.key(0, draft.header.generation))
-    try:
-        template = Template(kind.inputs, _refuse_unsupported)
-        inputs = yield from resolve(draft, template, "Its input", task_id)
-        given = payloads.decode(data)
-        # A null in the data leaves room for the task definition's default.
-        filled = {key: inputs[key] for key in kind.defaults if given.get(key) is None}
-        merged = with_defaults(inputs | given | filled, kind.defaults)
-        return encode_payload(merged, "Its input"), ""
-    except InvalidArgument as error:
-        return EMPTY, str(error)
+    return [
+        compile_call(spec, embedded or registered.get(spec.name), dynamic=True)
+        for spec, embedded in specs
+    ]
 
 
 def _refuse_unsupported(place: str, error: InvalidArgument) -> None:

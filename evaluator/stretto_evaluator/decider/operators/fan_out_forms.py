@@ -7,7 +7,14 @@ from msgspec import Struct
 
 from stretto_evaluator.blueprint import Node
 from stretto_model import payloads
-from stretto_model.definitions import OPERATORS, SIMPLE, UNBUILT_TYPES, TaskDef, TaskNode
+from stretto_model.definitions import (
+    BUILT_IN_TYPES,
+    SIMPLE,
+    SUB_WORKFLOW,
+    TaskDef,
+    TaskNode,
+    refusal_as_child,
+)
 from stretto_model.errors import InvalidArgument, InvalidDefinition, LimitExceeded
 from stretto_model.fields import Findings
 from stretto_model.limits import MAX_FAN_OUT
@@ -37,7 +44,7 @@ class Children(Struct):
 
 
 def read_children(fork: Node, inputs: JsonObject) -> Children:
-    spec = fork.spec
+    spec = fork.call.spec
     if inputs.get("forkTaskInputs") is not None or not (
         spec.dynamic_fork_tasks_param or spec.dynamic_fork_join_tasks_param
     ):
@@ -53,8 +60,8 @@ def read_children(fork: Node, inputs: JsonObject) -> Children:
 def read_child_node(raw: Any, place: str) -> tuple[TaskNode, TaskDef | None]:
     findings = Findings()
     node, task_def = read_node(raw, place, findings)
-    if node.type in UNBUILT_TYPES or node.type in OPERATORS:
-        findings.error(f"{place}.type", f"A dynamic fork cannot run {node.type} tasks.")
+    if refusal := refusal_as_child(node.type):
+        findings.error(f"{place}.type", refusal)
     try:
         findings.raise_errors()
     except InvalidDefinition as error:
@@ -63,12 +70,14 @@ def read_child_node(raw: Any, place: str) -> tuple[TaskNode, TaskDef | None]:
 
 
 def _same_task(fork: Node, inputs: JsonObject) -> Children:
-    if inputs.get("forkTaskWorkflow"):
-        raise InvalidArgument("forkTaskWorkflow is set, and Stretto does not run sub-workflows.")
     items = _list(inputs, "forkTaskInputs")
-    name = inputs.get("forkTaskName") or fork.ref
-    raw = {"name": name, "type": inputs.get("forkTaskType") or SIMPLE}
-    raw |= {"optional": fork.spec.optional}
+    kind, workflow = inputs.get("forkTaskType") or SIMPLE, inputs.get("forkTaskWorkflow")
+    built_in = kind != SIMPLE and not workflow and str(kind) in BUILT_IN_TYPES
+    name = inputs.get("forkTaskName") or (kind if built_in else fork.ref)
+    raw = {"name": name, "type": kind, "optional": fork.call.spec.optional}
+    if workflow:
+        call = _literal({"name": workflow, "version": inputs.get("forkTaskWorkflowVersion")})
+        raw |= {"type": SUB_WORKFLOW, "subWorkflowParam": call}
     read_child_node(raw | {"taskReferenceName": name}, "forkTaskName")
     shared = payloads.encode(raw)
 
@@ -83,9 +92,21 @@ def _same_task(fork: Node, inputs: JsonObject) -> Children:
                     if type(data.get(key)) is kind and 0 <= data[key] < 2**31
                 }
                 node = payloads.encode(raw | options)
+            if workflow and (domains := data.get("taskToDomain")):
+                own = {"subWorkflowParam": call | {"taskToDomain": _literal(domains)}}
+                node = payloads.encode(payloads.decode(node) | own)
             yield Child("", node, payloads.encode(data | {"__index": index}))
 
     return Children(len(items), name, each())
+
+
+def _literal(value: Any) -> Any:
+    """Data that goes into a node must not be read as expressions."""
+    if isinstance(value, dict):
+        return {key: _literal(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_literal(item) for item in value]
+    return value.replace("${", "$${") if isinstance(value, str) else value
 
 
 def _listed(nodes: list[Any], by_ref: JsonObject, parameter: str) -> Iterator[Child]:

@@ -1,59 +1,68 @@
-"""JOIN: ends when its tally is full. Its output is assembled only for a reader."""
+"""JOIN, which ends when its tally is full, and EXCLUSIVE_JOIN, which passes on one task's end."""
 
 from stretto_evaluator.blueprint import Node
+from stretto_evaluator.blueprint.outputs import output_of
 from stretto_evaluator.decider.draft import Draft
 from stretto_evaluator.decider.outcomes import conclude, expected_by
+from stretto_model.definitions import JOIN
+from stretto_model.errors import InvalidArgument
 from stretto_model.keys import Place
-from stretto_model.payloads import EMPTY
 from stretto_model.records import Kind, Outcome, TaskRow
-from stretto_model.statuses import TaskStatus, WorkflowStatus
+from stretto_model.statuses import SUCCESSFUL, TaskStatus
 from stretto_model.steps import Reading
 
 
 def enter(draft: Draft, node: Node, place: Place) -> Reading[None]:
-    row = draft.add_task(
-        place,
-        Kind.JOIN,
-        ref=node.ref,
-        name="JOIN",
-        task_type="JOIN",
-        policy=node.policy,
-        input=EMPTY,
-    )
-    yield from review(draft, row)
-
-
-def close(draft: Draft, place: Place) -> Reading[None]:
-    """A join that has not been reached yet finds its full tally when it is."""
-    [row] = yield from draft.latest([place])
-    if row and not row.sealed:
-        yield from review(draft, row)
+    kind = Kind.JOIN if node.type == JOIN else Kind.EXCLUSIVE_JOIN
+    yield from review(draft, draft.add_operator(place, kind))
 
 
 def review(draft: Draft, row: TaskRow) -> Reading[None]:
-    place = row.task.place
-    tally = yield from draft.tally(place)
-    if not draft.advancing or tally.finished < (yield from expected_by(draft, place)):
-        return
-    if tally.failed:
-        outcome = Outcome(TaskStatus.FAILED, draft.now, reason=tally.first_failure)
-    elif tally.with_errors:
-        outcome = Outcome(TaskStatus.COMPLETED_WITH_ERRORS, draft.now)
-    else:
-        outcome = Outcome(TaskStatus.COMPLETED, draft.now)
-    yield from conclude(draft, row, outcome)
+    if draft.advancing:
+        read = _tallied if row.task.kind is Kind.JOIN else _passed_on
+        if outcome := (yield from read(draft, row.task.place)):
+            yield from conclude(draft, row, outcome)
 
 
 def give_up(draft: Draft, row: TaskRow) -> Reading[None]:
     """Nothing is left that could finish the tasks that it names."""
-    missing = ""
-    for ref in draft.blueprint.nodes[row.task.place.node].join_on:
-        named = yield from draft.by_ref(ref)
+    place = row.task.place
+    node = draft.blueprint.nodes[place.node]
+    reason = "None of the tasks that it names has run. Add a defaultExclusiveJoinTask."
+    for ref in node.join_on:
+        named = yield from draft.by_ref(ref, place)
         if not (named and named.sealed):
-            missing = ref
+            reason = f"It waits for {ref!r}, which can never finish. Correct its joinOn."
             break
-    draft.end(
-        WorkflowStatus.FAILED,
-        f"The join {row.task.ref!r} waits for {missing!r}, which can never finish. "
-        "Correct its joinOn.",
-    )
+    yield from conclude(draft, row, Outcome(TaskStatus.FAILED, draft.now, reason=reason))
+
+
+def _tallied(draft: Draft, place: Place) -> Reading[Outcome | None]:
+    tally = yield from draft.tally(place)
+    if tally.finished < (yield from expected_by(draft, place)):
+        return None
+    if tally.failed:
+        return Outcome(TaskStatus.FAILED, draft.now, reason=tally.first_failure)
+    if tally.canceled:
+        return Outcome(TaskStatus.FAILED, draft.now, reason="A task that it names was canceled.")
+    status = TaskStatus.COMPLETED_WITH_ERRORS if tally.with_errors else TaskStatus.COMPLETED
+    return Outcome(status, draft.now)
+
+
+def _passed_on(draft: Draft, place: Place) -> Reading[Outcome | None]:
+    spec = draft.blueprint.nodes[place.node].call.spec
+    for refs in (spec.join_on, spec.default_exclusive_join_task):
+        for ref in refs:
+            row = yield from draft.by_ref(ref, place)
+            if row is None or row.status is TaskStatus.SKIPPED:
+                continue
+            if not row.sealed or row.sealed.uncounted:
+                break
+            try:
+                output = yield from output_of(draft, row)
+            except InvalidArgument as error:
+                return Outcome(TaskStatus.FAILED, draft.now, reason=str(error))
+            if row.status in SUCCESSFUL:
+                return Outcome(TaskStatus.COMPLETED, draft.now, output)
+            return Outcome(TaskStatus.FAILED, draft.now, output, row.sealed.reason)
+    return None

@@ -1,132 +1,55 @@
-"""A task that a worker runs: scheduling, results, timeouts and retries."""
+"""Tasks that go on a queue: for a worker, or like HTTP and EVENT for a control plane."""
 
-from msgspec import structs
-
-from stretto_evaluator.blueprint import Node
-from stretto_evaluator.blueprint.compiler import with_defaults
-from stretto_evaluator.blueprint.notes import latest_note
+from stretto_evaluator.blueprint import Call
 from stretto_evaluator.decider.draft import Draft
-from stretto_evaluator.decider.outcomes import conclude
-from stretto_evaluator.decider.wiring import encode_payload, resolve
-from stretto_model.deadlines import Timeout, next_timeout
+from stretto_evaluator.decider.operators.operator import Operator
+from stretto_evaluator.decider.wiring import resolve
+from stretto_model import definitions as types
 from stretto_model.errors import InvalidArgument
-from stretto_model.keys import Place
-from stretto_model.messages import Signal, queued_task
-from stretto_model.payloads import EMPTY
-from stretto_model.policy import Policy, TimeoutPolicy
-from stretto_model.records import Kind, Outcome, Task, TaskRow
-from stretto_model.statuses import RETRIABLE, TaskStatus
-from stretto_model.steps import Reading
+from stretto_model.messages import queue_name, queued_task
+from stretto_model.payloads import JsonObject
+from stretto_model.records import Kind, TaskRow
+from stretto_model.steps import NeedServedQueues, Reading
+
+_NO_DOMAIN = "NO_DOMAIN"
 
 
-def enter(draft: Draft, node: Node, place: Place) -> Reading[None]:
-    input, error = yield from _resolve_input(draft, node, place, attempt=0)
-    spec = node.spec
-    yield from schedule(
-        draft, place, node.ref, spec.name, spec.task_type, node.policy, input, error
-    )
-
-
-def schedule(
-    draft: Draft,
-    place: Place,
-    ref: str,
-    name: str,
-    task_type: str,
-    policy: Policy,
-    input: bytes,
-    error: str = "",
-) -> Reading[None]:
-    """The first attempt. With an `error` it fails at once, and no worker sees it."""
-    row = draft.add_task(
-        place, Kind.WORKER, ref=ref, name=name, task_type=task_type, policy=policy, input=input
-    )
-    row.task.available_at += policy.start_delay * 1000
-    yield from _offer(draft, row, error)
-
-
-def review(draft: Draft, row: TaskRow) -> Reading[None]:
-    """Acts on a result or a timeout, if the open attempt has one."""
-    if not draft.advancing:
-        # Resuming looks at every open task. Until then, only a fan-out's counts are kept true.
-        done = row.result and row.result.status is TaskStatus.COMPLETED
-        if row.result and done and row.task.place.child is not None:
-            yield from conclude(draft, row, row.result)
-    elif row.result:
-        yield from _ended(draft, row, row.result)
-    elif timeout := next_timeout(row):
-        due, kind = timeout
-        if due > draft.now:
-            draft.effects.signals.append(Signal(draft.key, row.task.key, due))
-        else:
-            yield from _time_out(draft, row, kind)
-
-
-def _offer(draft: Draft, row: TaskRow, error: str) -> Reading[None]:
-    if error:
-        refusal = Outcome(TaskStatus.FAILED_WITH_TERMINAL_ERROR, draft.now, reason=error)
-        yield from conclude(draft, row, refusal)
-        return
+def _enqueue(draft: Draft, row: TaskRow, fresh: bool) -> Reading[None]:
+    if draft.run.task_to_domain:
+        row.task.domain = yield from _domain(draft, row.task.task_type)
     draft.effects.enqueue.append(queued_task(draft.key, row))
-    if timeout := next_timeout(row):
-        draft.effects.signals.append(Signal(draft.key, row.task.key, timeout[0]))
 
 
-def _time_out(draft: Draft, row: TaskRow, kind: Timeout) -> Reading[None]:
-    policy = row.task.policy
-    draft.effects.withdraw.append(row.task.key)
-    outcome = Outcome(TaskStatus.TIMED_OUT, draft.now, row.output, kind.value.format(policy))
-    # A silent worker is no verdict on the task, so it is retried whatever the policy.
-    silent = kind in (Timeout.LOST, Timeout.RESPONSE)
-    if policy.timeout_policy is TimeoutPolicy.TIME_OUT_WF and not silent:
-        yield from conclude(draft, row, outcome, fatal=True)
-    else:
-        yield from _ended(draft, row, outcome)
+def _domain(draft: Draft, task_type: str) -> Reading[str]:
+    """The first that has a worker, or else the last."""
+    if task_type in (types.HTTP, types.EVENT, *draft.blueprint.extensions.system_tasks):
+        return ""
+    domains = draft.run.task_to_domain
+    listed = domains.get(task_type, domains.get("*", ""))
+    *preferred, last = (name.strip() for name in listed.split(","))
+    if preferred:
+        served = yield from draft.once("served queues", NeedServedQueues())
+        for name in preferred:
+            if name and name != _NO_DOMAIN and queue_name(task_type, name) in served:
+                return name
+    return "" if last == _NO_DOMAIN else last
 
 
-def _ended(draft: Draft, row: TaskRow, outcome: Outcome) -> Reading[None]:
-    task, policy = row.task, row.task.policy
-    if outcome.status not in RETRIABLE or task.attempt >= policy.retry_count:
-        yield from conclude(draft, row, outcome)
-    elif 0 < policy.total_timeout_seconds * 1000 <= draft.now - task.first_scheduled_at:
-        yield from conclude(draft, row, outcome, fatal=True)
-    else:
-        draft.seal(row, structs.replace(outcome, retried=True))
-        yield from _retry(draft, task, outcome.reason)
+def _message(draft: Draft, call: Call, inputs: JsonObject) -> Reading[JsonObject]:
+    run = draft.run
+    options = (yield from resolve(draft, call.options, "Its sink")) if call.options else inputs
+    if not (isinstance(sink := options.get("sink"), str) and sink):
+        raise InvalidArgument("Its sink must be text, such as 'conductor'. Check its wiring.")
+    return inputs | {
+        "sink": sink,
+        "asyncComplete": call.policy.async_complete,
+        "workflowInstanceId": draft.key.id,
+        "workflowType": run.name,
+        "workflowVersion": run.version,
+        "correlationId": run.correlation_id or None,
+        "taskToDomain": run.task_to_domain,
+    }
 
 
-def _retry(draft: Draft, failed: Task, reason: str) -> Reading[None]:
-    place, attempt = failed.place, failed.attempt + 1
-    node = draft.blueprint.nodes[place.node]
-    input, error = failed.input, ""
-    if place.child is None and node.inputs.expressions:
-        input, error = yield from _resolve_input(draft, node, place, attempt)
-    row = draft.add_task(
-        place,
-        Kind.WORKER,
-        ref=failed.ref,
-        name=failed.name,
-        task_type=failed.task_type,
-        policy=failed.policy,
-        input=input,
-        attempt=attempt,
-    )
-    task = row.task
-    task.available_at += failed.policy.retry_delay_ms(failed.attempt, draft.task_id(failed.key))
-    task.first_scheduled_at = failed.first_scheduled_at
-    task.previous_failure = reason
-    draft.write_note(latest_note(place), task.key.encode())
-    if place.child is not None and node.next is not None:
-        (yield from draft.tally(place.at(node.next))).last_retry = task.key
-    yield from _offer(draft, row, error)
-
-
-def _resolve_input(
-    draft: Draft, node: Node, place: Place, attempt: int
-) -> Reading[tuple[bytes, str]]:
-    task_id = draft.task_id(place.key(attempt, draft.header.generation))
-    try:
-        input = yield from resolve(draft, node.inputs, "Its input", task_id)
-        return encode_payload(with_defaults(input, node.defaults), "Its input"), ""
-    except InvalidArgument as error:
-        return EMPTY, str(error)
+WORKER = Operator(Kind.WORKER, _enqueue)
+EVENT = Operator(Kind.WORKER, _enqueue, _message)

@@ -1,0 +1,230 @@
+"""The life of a task that does some work: its input, its attempts, their timeouts and retries."""
+
+from msgspec import structs
+
+from stretto_evaluator.blueprint import Call, Node
+from stretto_evaluator.blueprint.calls import with_defaults
+from stretto_evaluator.decider.draft import Draft
+from stretto_evaluator.decider.header import Look
+from stretto_evaluator.decider.operators import child, operator_for
+from stretto_evaluator.decider.outcomes import conclude
+from stretto_evaluator.decider.scripts import check_schema
+from stretto_evaluator.decider.wiring import encode_payload, resolve
+from stretto_model import payloads
+from stretto_model.deadlines import Timeout, next_timeout
+from stretto_model.definitions import DYNAMIC, UNBUILT_TYPES, unbuilt
+from stretto_model.errors import InvalidArgument
+from stretto_model.keys import Place
+from stretto_model.limits import MAX_NAME_LENGTH
+from stretto_model.payloads import EMPTY, JsonObject
+from stretto_model.policy import TimeoutPolicy
+from stretto_model.records import Kind, Outcome, Task, TaskRow
+from stretto_model.statuses import RETRIABLE, TaskStatus
+from stretto_model.steps import Reading
+from stretto_model.wiring_checks import NO_SECRETS
+
+_DELAYED = (Kind.WORKER, Kind.CHILD)
+
+
+def enter(draft: Draft, node: Node, place: Place) -> Reading[None]:
+    return begin(draft, node.call, place, node.ref)
+
+
+def begin(
+    draft: Draft, call: Call, place: Place, ref: str, data: bytes | None = None
+) -> Reading[None]:
+    """The first attempt. A fan-out lays each child's `data` over the inputs."""
+    task_type, input, error = yield from _prepare(draft, call, place, 0, data)
+    row = _add_row(draft, call, place, ref, task_type, input)
+    if call.policy.start_delay and row.task.kind in _DELAYED:
+        row.task.available_at += call.policy.start_delay * 1000
+    yield from _launch(draft, row, error)
+
+
+def again(draft: Draft, before: TaskRow, *, delay_ms: int = 0) -> Reading[None]:
+    """The next attempt, with its input resolved afresh."""
+    failed, outcome = before.task, before.sealed
+    assert outcome is not None
+    place, attempt = failed.place, failed.attempt + 1
+    node = draft.blueprint.nodes[place.node]
+    error = ""
+    if place.child is None:
+        task_type, input, error = yield from _prepare(draft, node.call, place, attempt, None)
+        row = _add_row(draft, node.call, place, failed.ref, task_type, input, attempt)
+    else:
+        row = _add_copy(draft, failed, failed.input, attempt)
+        error = outcome.reason if outcome.unprepared else ""
+        assert node.next is not None
+        (yield from draft.tally(place.at(node.next))).last_retry = row.task.key
+    task = row.task
+    task.available_at += delay_ms if task.kind in _DELAYED else 0
+    task.first_scheduled_at = draft.now if outcome.uncounted else failed.first_scheduled_at
+    task.previous_failure, task.previous_key = outcome.reason, failed.key
+    task.followed = failed.followed or (outcome.uncounted and not outcome.held_back)
+    yield from _launch(draft, row, error)
+
+
+def repeat(draft: Draft, before: TaskRow, input: bytes | None) -> Reading[None]:
+    """A rerun's first attempt, on the stored input unless given another."""
+    task, unprepared = before.task, bool(before.sealed and before.sealed.unprepared)
+    if input is None and unprepared and task.place.child is None:
+        yield from enter(draft, draft.blueprint.nodes[task.place.node], task.place)
+        return
+    error = before.sealed.reason if before.sealed and unprepared and input is None else ""
+    yield from _launch(draft, _add_copy(draft, task, input or task.input, 0), error)
+
+
+def review(draft: Draft, row: TaskRow) -> Reading[None]:
+    """Acts on a result or a timeout, if the open attempt has one."""
+    task = row.task
+    if not draft.advancing:
+        # Resuming looks at every open task. Until then, only a fan-out's counts are kept true.
+        done = row.result and row.result.status is TaskStatus.COMPLETED
+        if done and task.place.child is not None and not task.policy.output_schema:
+            assert row.result is not None
+            yield from conclude(draft, row, row.result)
+        return
+    outcome = row.result
+    if outcome is None and task.kind is not Kind.WORKER:
+        outcome = yield from _act(draft, row, fresh=False)
+    timeout = None if outcome and task.kind is not Kind.CHILD else next_timeout(row)
+    stopped = outcome is None or outcome.status is TaskStatus.CANCELED
+    if timeout and timeout[0] <= draft.now and stopped:
+        yield from _time_out(draft, row, timeout[1], outcome)
+    elif outcome:
+        if task.kind is not Kind.WORKER:
+            draft.effects.disarm.append(task.key)
+        yield from _ended(draft, row, outcome)
+    elif timeout:
+        draft.signal(task.key, timeout[0])
+
+
+def _prepare(
+    draft: Draft, call: Call, place: Place, attempt: int, data: bytes | None
+) -> Reading[tuple[str, bytes, str]]:
+    """Its task type and input, and why it cannot run if it cannot."""
+    spec, input = call.spec, data or EMPTY
+    task_type = spec.task_type
+    try:
+        if call.secrets:
+            raise InvalidArgument(f"It needs the secret {call.secrets[0]!r}. {NO_SECRETS}")
+        operator = operator_for(draft, spec, task_type)
+        if data is None or not call.inputs.is_empty or operator.prepare or spec.type == DYNAMIC:
+            task_id = draft.task_id(place.key(attempt, draft.run.generation))
+            inputs = yield from resolve(draft, call.inputs, "Its input", task_id)
+            if data is not None:
+                inputs = _overlaid(inputs, payloads.decode(data), call.defaults)
+            inputs = with_defaults(inputs, call.defaults)
+            if spec.type == DYNAMIC:
+                task_type = _chosen_type(inputs, spec.dynamic_task_name_param)
+                operator = operator_for(draft, spec, task_type)
+            if operator.prepare:
+                inputs = yield from operator.prepare(draft, call, inputs)
+            input = encode_payload(inputs, "Its input")
+        if task_type in UNBUILT_TYPES:
+            raise InvalidArgument(unbuilt(task_type))
+        if call.input_schema:
+            yield from check_schema(draft, call.input_schema, input, "Its input")
+    except InvalidArgument as error:
+        return task_type, input, str(error)
+    return task_type, input, ""
+
+
+def _overlaid(inputs: JsonObject, given: JsonObject, defaults: JsonObject) -> JsonObject:
+    # A null in the data leaves room for the task definition's default.
+    return inputs | given | {key: inputs[key] for key in defaults if given.get(key) is None}
+
+
+def _chosen_type(inputs: JsonObject, key: str) -> str:
+    name = inputs.get(key)
+    if not (isinstance(name, str) and 0 < len(name) <= MAX_NAME_LENGTH):
+        raise InvalidArgument(f"Its input {key!r} must be the name of a task. Check its wiring.")
+    return name
+
+
+def _add_row(
+    draft: Draft, call: Call, place: Place, ref: str, task_type: str, input: bytes, attempt: int = 0
+) -> TaskRow:
+    spec = call.spec
+    return draft.add_task(
+        place,
+        operator_for(draft, spec, task_type).kind,
+        ref=ref,
+        name=task_type if spec.type == DYNAMIC else spec.name,
+        task_type=task_type,
+        policy=call.policy,
+        input=input,
+        attempt=attempt,
+    )
+
+
+def _add_copy(draft: Draft, task: Task, input: bytes, attempt: int) -> TaskRow:
+    return draft.add_task(
+        task.place,
+        task.kind,
+        ref=task.ref,
+        name=task.name,
+        task_type=task.task_type,
+        policy=task.policy,
+        input=input,
+        attempt=attempt,
+    )
+
+
+def _launch(draft: Draft, row: TaskRow, error: str) -> Reading[None]:
+    task = row.task
+    if error:
+        status = TaskStatus.FAILED_WITH_TERMINAL_ERROR
+        yield from conclude(draft, row, Outcome(status, draft.now, reason=error, unprepared=True))
+    elif task.kind is Kind.STEP and task.attempt:
+        # As a job, since its retries come at once and could be many.
+        draft.then(Look(task.place))
+    elif outcome := (yield from _act(draft, row, fresh=True)):
+        yield from _ended(draft, row, outcome)
+    elif timeout := next_timeout(row):
+        draft.signal(task.key, timeout[0])
+
+
+def _act(draft: Draft, row: TaskRow, *, fresh: bool) -> Reading[Outcome | None]:
+    spec = draft.blueprint.nodes[row.task.place.node].call.spec
+    try:
+        return (yield from operator_for(draft, spec, row.task.task_type).act(draft, row, fresh))
+    except InvalidArgument as error:
+        return Outcome(TaskStatus.FAILED_WITH_TERMINAL_ERROR, draft.now, reason=str(error))
+
+
+def _time_out(draft: Draft, row: TaskRow, kind: Timeout, stopped: Outcome | None) -> Reading[None]:
+    task, policy = row.task, row.task.policy
+    reason = kind.value.format(policy)
+    if task.kind is Kind.CHILD:
+        stopped = stopped or (yield from child.stop(draft, row, f"Its parent task was {reason}."))
+        if not stopped:
+            return
+    if task.kind is Kind.WORKER:
+        draft.effects.withdraw.append(task.key)
+    outcome = stopped or Outcome(TaskStatus.TIMED_OUT, draft.now, row.output)
+    outcome = structs.replace(outcome, status=TaskStatus.TIMED_OUT, reason=reason)
+    # A silent worker is no verdict on the task, so it is retried whatever the policy.
+    silent = kind in (Timeout.LOST, Timeout.RESPONSE)
+    if policy.timeout_policy is TimeoutPolicy.TIME_OUT_WF and not silent:
+        yield from conclude(draft, row, outcome, fatal=True)
+    else:
+        yield from _ended(draft, row, outcome)
+
+
+def _ended(draft: Draft, row: TaskRow, outcome: Outcome) -> Reading[None]:
+    task, policy = row.task, row.task.policy
+    if policy.output_schema and outcome.status is TaskStatus.COMPLETED:
+        try:
+            yield from check_schema(draft, policy.output_schema, outcome.output, "Its output")
+        except InvalidArgument as error:
+            status = TaskStatus.FAILED_WITH_TERMINAL_ERROR
+            outcome = structs.replace(outcome, status=status, reason=str(error))
+    if outcome.status not in RETRIABLE or task.attempt >= policy.retry_count:
+        yield from conclude(draft, row, outcome)
+    elif 0 < policy.total_timeout_seconds * 1000 <= draft.now - task.first_scheduled_at:
+        yield from conclude(draft, row, outcome, fatal=True)
+    else:
+        draft.seal(row, structs.replace(outcome, retried=True, held_back=True))
+        delay_ms = policy.retry_delay_ms(task.attempt, draft.task_id(task.key))
+        yield from again(draft, row, delay_ms=delay_ms)

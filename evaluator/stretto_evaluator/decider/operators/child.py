@@ -1,0 +1,173 @@
+"""SUB_WORKFLOW and START_WORKFLOW.
+
+The task believes only the other run's record. Whenever it is signalled it reads that, and sends
+again whatever has not taken effect, so no message between the two needs to survive.
+"""
+
+from collections.abc import Sequence
+
+from stretto_evaluator.blueprint import Call
+from stretto_evaluator.blueprint.notes import turn_note
+from stretto_evaluator.decider.draft import REMINDER_MS, Draft
+from stretto_evaluator.decider.launches import Launch, choose_id, read_launch, start_command
+from stretto_evaluator.decider.operators.operator import Operator, completed
+from stretto_evaluator.decider.wiring import encode_payload, resolve
+from stretto_model import definitions as types
+from stretto_model import payloads
+from stretto_model.commands import Idempotency, Revive, Stop
+from stretto_model.errors import InvalidArgument, StrettoError
+from stretto_model.payloads import EMPTY, JsonObject
+from stretto_model.records import OUTPUT_NOTE, Kind, Outcome, Run, Starter, TaskRow
+from stretto_model.statuses import OPEN_RUN, TaskStatus, WorkflowStatus
+from stretto_model.steps import NeedOthersNotes, NeedRuns, Reading
+
+# A run that another started does not know who waits for it.
+_STRANGER_MS = 1_000
+_STATUS_AFTER = {
+    WorkflowStatus.COMPLETED: TaskStatus.COMPLETED,
+    WorkflowStatus.FAILED: TaskStatus.FAILED,
+    WorkflowStatus.TIMED_OUT: TaskStatus.TIMED_OUT,
+    WorkflowStatus.TERMINATED: TaskStatus.CANCELED,
+}
+# A row's input, by the names that a start request has for them.
+_ROW_FIELDS = {
+    "name": "subWorkflowName",
+    "version": "subWorkflowVersion",
+    "taskToDomain": "subWorkflowTaskToDomain",
+    "workflowDef": "subWorkflowDefinition",
+    "priority": "priority",
+    "idempotencyKey": "idempotencyKey",
+    "idempotencyStrategy": "idempotencyStrategy",
+    "input": "workflowInput",
+}
+
+
+def load(draft: Draft, rows: Sequence[TaskRow | None]) -> Reading[None]:
+    """Reads these tasks' runs together, and the outputs of those that have ended."""
+    tasks = {row.task.child_id: row for row in rows if row and row.task.child_id}
+    if ids := [run_id for run_id in tasks if ("run", run_id) not in draft.facts]:
+        runs = dict(zip(ids, (yield NeedRuns(ids)), strict=True))
+        ended = [
+            run_id
+            for run_id, run in runs.items()
+            if isinstance(run, Run) and run.status not in OPEN_RUN and not tasks[run_id].sealed
+        ]
+        outputs = (yield NeedOthersNotes([(each, OUTPUT_NOTE) for each in ended])) if ended else []
+        draft.facts |= {("run", run_id): run for run_id, run in runs.items()}
+        draft.facts |= {
+            ("output", each): output for each, output in zip(ended, outputs, strict=True)
+        }
+
+
+def run_of(draft: Draft, row: TaskRow) -> Reading[Run | str | None]:
+    yield from load(draft, [row])
+    run: Run | str | None = draft.facts["run", row.task.child_id]
+    return run
+
+
+def stop(draft: Draft, row: TaskRow, reason: str) -> Reading[Outcome | None]:
+    """Gives the task's outcome once its run has ended, and until then tells it to."""
+    task, run = row.task, (yield from run_of(draft, row))
+    if isinstance(run, Run) and not (run.status in OPEN_RUN and run.parent == _starter(draft, row)):
+        if outcome := (yield from _outcome(draft, row, run)):
+            return outcome
+    elif not isinstance(run, str):
+        turn = run.turn if run else 0
+        draft.order(task.child_id, Stop(f"{task.key}/{turn}", reason, draft.key.id, task.key, turn))
+        draft.signal(task.key, draft.now + REMINDER_MS)
+        return None
+    turn = run.turn if isinstance(run, Run) else 0
+    return Outcome(TaskStatus.CANCELED, draft.now, reason=reason, child_turn=turn)
+
+
+def _prepare(draft: Draft, call: Call, inputs: JsonObject) -> Reading[JsonObject]:
+    if call.options is None:
+        # A DYNAMIC task has the row's fields among its inputs.
+        return inputs
+    given = (yield from resolve(draft, call.options, "subWorkflowParam"))["subWorkflowParam"]
+    name, version = given.get("name"), given.get("version")
+    if version is None and isinstance(name, str):
+        version = draft.blueprint.child_versions.get(name)
+    definition = call.spec.inline_definition or given.get("workflowDefinition")
+    request = given | {"version": version, "workflowDef": definition, "input": inputs}
+    return {field: request.get(key) for key, field in _ROW_FIELDS.items()}
+
+
+def _launch_of(row: TaskRow) -> Launch:
+    inputs = payloads.decode(row.task.input)
+    if row.task.task_type == types.START_WORKFLOW:
+        return read_launch(inputs.get("startWorkflow"), "startWorkflow")
+    request = {key: inputs.get(field) for key, field in _ROW_FIELDS.items()}
+    if request["input"] is None:
+        request["input"] = {k: v for k, v in inputs.items() if k not in _ROW_FIELDS.values()}
+    return read_launch(request, "subWorkflowParam")
+
+
+def _starter(draft: Draft, row: TaskRow) -> Starter:
+    return Starter(draft.key.id, row.task.key, waits=row.task.task_type == types.SUB_WORKFLOW)
+
+
+def _act(draft: Draft, row: TaskRow, fresh: bool) -> Reading[Outcome | None]:
+    task = row.task
+    if fresh:
+        launch = _launch_of(row)
+        task.child_id = yield from choose_id(launch, draft.task_id(task.key))
+        if not launch.idempotency_key:
+            draft.facts["run", task.child_id] = None
+    # A retry at once would otherwise begin within this call, however many there are.
+    if task.available_at > draft.now or (fresh and task.attempt):
+        draft.signal(task.key, task.available_at)
+        return None
+    run = yield from run_of(draft, row)
+    if isinstance(run, str):
+        return Outcome(TaskStatus.CANCELED, draft.now, reason="Its workflow was deleted.")
+    if run is None:
+        return (yield from _start(draft, row))
+    if run.starter != _starter(draft, row):
+        if _launch_of(row).idempotency_strategy is not Idempotency.RETURN_EXISTING:
+            raise InvalidArgument(f"The workflow {task.child_id} already has its idempotency key.")
+        draft.signal(task.key, draft.now + _STRANGER_MS)
+    return (yield from _outcome(draft, row, run, may_revive=True))
+
+
+def _start(draft: Draft, row: TaskRow) -> Reading[Outcome | None]:
+    task = row.task
+    try:
+        start = yield from start_command(draft, _launch_of(row), _starter(draft, row))
+    except InvalidArgument:
+        raise
+    except StrettoError as error:
+        # It may be registered by the next attempt.
+        return Outcome(TaskStatus.FAILED, draft.now, reason=str(error))
+    draft.order(task.child_id, start)
+    return None
+
+
+def _outcome(
+    draft: Draft, row: TaskRow, run: Run, *, may_revive: bool = False
+) -> Reading[Outcome | None]:
+    task = row.task
+    if task.task_type == types.START_WORKFLOW:
+        return completed(draft, {"workflowId": task.child_id})
+    if run.status in OPEN_RUN:
+        return None
+    if draft.run.turn and (yield from draft.note(turn_note(task.key))) == b"%d" % run.turn:
+        if may_revive:
+            draft.order(task.child_id, Revive(f"{draft.task_id(task.key)}/{run.turn}", run.turn))
+        return None
+    if ("output", task.child_id) not in draft.facts:
+        [draft.facts["output", task.child_id]] = yield NeedOthersNotes(
+            [(task.child_id, OUTPUT_NOTE)]
+        )
+    output = payloads.decode(draft.facts["output", task.child_id] or EMPTY)
+    status, reason = _STATUS_AFTER[run.status], run.reason
+    try:
+        stored = encode_payload({"subWorkflowId": task.child_id} | output, "Its output")
+    except InvalidArgument as error:
+        status, stored, reason = TaskStatus.FAILED_WITH_TERMINAL_ERROR, EMPTY, str(error)
+    reason = "" if status is TaskStatus.COMPLETED else reason
+    return Outcome(status, draft.now, stored, reason, child_turn=run.turn)
+
+
+SUB_WORKFLOW = Operator(Kind.CHILD, _act, _prepare)
+START_WORKFLOW = Operator(Kind.CHILD, _act)

@@ -1,0 +1,34 @@
+"""What the types of task that make attempts have in common."""
+
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from stretto_evaluator.blueprint import Call
+from stretto_evaluator.decider.draft import Draft
+from stretto_evaluator.decider.wiring import encode_payload
+from stretto_model.limits import MAX_REASON_LENGTH
+from stretto_model.payloads import JsonObject
+from stretto_model.records import Kind, Outcome, TaskRow
+from stretto_model.statuses import TaskStatus
+from stretto_model.steps import Reading
+
+
+class Operator(Struct, frozen=True):
+    """An `InvalidArgument` from either function fails the task for good, with its text."""
+
+    kind: Kind
+    # Gives the attempt's outcome, if it has one now. The flag says that this step made the row,
+    # which may then still be changed. It works from the row alone, as a fan-out keeps nothing else.
+    act: Callable[[Draft, TaskRow, bool], Reading[Outcome | None]]
+    # Turns the resolved inputs into the row's input.
+    prepare: Callable[[Draft, Call, JsonObject], Reading[JsonObject]] | None = None
+
+
+def completed(draft: Draft, output: JsonObject) -> Outcome:
+    return Outcome(TaskStatus.COMPLETED, draft.now, encode_payload(output, "Its output"))
+
+
+def failed(draft: Draft, status: TaskStatus, cause: str) -> Outcome:
+    cause = cause[:MAX_REASON_LENGTH]
+    return Outcome(status, draft.now, encode_payload({"error": cause}, "Its output"), cause)

@@ -1,0 +1,68 @@
+"""INLINE, LAMBDA, JSON_JQ_TRANSFORM, and a team's own control tasks."""
+
+from msgspec import Raw
+
+from stretto_evaluator.decider import scripts
+from stretto_evaluator.decider.draft import Draft
+from stretto_evaluator.decider.operators.operator import Operator, completed, failed
+from stretto_model import payloads
+from stretto_model.definitions import LAMBDA_FORM, VALUE_PARAM, refusal_of_evaluator
+from stretto_model.records import Kind, Outcome, TaskRow
+from stretto_model.statuses import TaskStatus
+from stretto_model.steps import NeedDecision, NeedScript, Reading
+
+_FAILED, _FOR_GOOD = TaskStatus.FAILED, TaskStatus.FAILED_WITH_TERMINAL_ERROR
+
+
+def _inline(draft: Draft, row: TaskRow, fresh: bool) -> Reading[Outcome]:
+    inputs = payloads.decode(row.task.input)
+    kind, source = inputs.get("evaluatorType"), inputs.get("expression")
+    if not _is_script(source):
+        return failed(draft, _FOR_GOOD, _no_script("expression"))
+    if kind == VALUE_PARAM:
+        return completed(draft, {"result": inputs.get(source)})
+    if refusal := refusal_of_evaluator(kind):
+        return failed(draft, _FOR_GOOD, refusal)
+    answer = yield from scripts.run(draft, NeedScript("javascript", source, row.task.input))
+    if answer.error:
+        return failed(draft, _FAILED if answer.timed_out else _FOR_GOOD, answer.error)
+    return completed(draft, {"result": Raw(answer.value)})
+
+
+def _lambda(draft: Draft, row: TaskRow, fresh: bool) -> Reading[Outcome]:
+    if not _is_script(source := payloads.decode(row.task.input).get("scriptExpression")):
+        return failed(draft, _FAILED, _no_script("scriptExpression"))
+    need = NeedScript("javascript", LAMBDA_FORM.format(source), row.task.input)
+    if (answer := (yield from scripts.run(draft, need))).error:
+        return failed(draft, _FAILED, answer.error)
+    return completed(draft, {"result": Raw(answer.value)})
+
+
+def _jq(draft: Draft, row: TaskRow, fresh: bool) -> Reading[Outcome]:
+    if not _is_script(source := payloads.decode(row.task.input).get("queryExpression")):
+        return failed(draft, _FAILED, _no_script("queryExpression"))
+    if (answer := (yield from scripts.run(draft, NeedScript("jq", source, row.task.input)))).error:
+        return failed(draft, _FAILED, answer.error)
+    results = payloads.decode(answer.value)
+    return completed(draft, {"result": results[0] if results else None, "resultList": results})
+
+
+def _control(draft: Draft, row: TaskRow, fresh: bool) -> Reading[Outcome]:
+    answer = yield from scripts.run(draft, NeedDecision(row.task.task_type, row.task.input))
+    if answer.error:
+        return failed(draft, _FAILED, answer.error)
+    return Outcome(TaskStatus.COMPLETED, draft.now, answer.value)
+
+
+def _is_script(source: object) -> bool:
+    return isinstance(source, str) and bool(source.strip())
+
+
+def _no_script(key: str) -> str:
+    return f"Its input {key!r} must be the text of a script."
+
+
+INLINE = Operator(Kind.STEP, _inline)
+LAMBDA = Operator(Kind.STEP, _lambda)
+JQ = Operator(Kind.STEP, _jq)
+CONTROL = Operator(Kind.STEP, _control)

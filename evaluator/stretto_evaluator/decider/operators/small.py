@@ -1,0 +1,48 @@
+"""NOOP, SET_VARIABLE and TERMINATE."""
+
+from stretto_evaluator.blueprint.outputs import variables
+from stretto_evaluator.decider.draft import Draft
+from stretto_evaluator.decider.operators.operator import Operator, completed
+from stretto_model import payloads
+from stretto_model.errors import InvalidArgument
+from stretto_model.limits import MAX_VARIABLES_BYTES
+from stretto_model.records import VARIABLES_NOTE, Kind, Outcome, TaskRow
+from stretto_model.statuses import TERMINATIONS, WorkflowStatus
+from stretto_model.steps import Reading
+from stretto_model.templates import as_text
+
+
+def _noop(draft: Draft, row: TaskRow, fresh: bool) -> Reading[Outcome]:
+    yield from ()
+    return completed(draft, {})
+
+
+def set_variables(draft: Draft, row: TaskRow, fresh: bool = True) -> Reading[Outcome]:
+    before = payloads.decode((yield from variables(draft)))
+    after = payloads.encode(before | payloads.decode(row.task.input))
+    payloads.check_size(len(after), "The total of the variables", MAX_VARIABLES_BYTES)
+    draft.write_note(VARIABLES_NOTE, after)
+    draft.documents.pop(("", VARIABLES_NOTE), None)
+    return completed(draft, {})
+
+
+def _terminate(draft: Draft, row: TaskRow, fresh: bool) -> Reading[Outcome]:
+    yield from ()
+    inputs = payloads.decode(row.task.input)
+    if (asked := inputs.get("terminationStatus")) not in TERMINATIONS:
+        raise InvalidArgument(f"terminationStatus must be {' or '.join(TERMINATIONS)}.")
+    output = inputs.get("workflowOutput")
+    if not isinstance(output, dict):
+        output = {} if output is None else {"output": output}
+    outcome = completed(draft, output)
+    status, reason = WorkflowStatus(asked), as_text(inputs.get("terminationReason") or "")
+    reason = reason or f"Workflow is {status} by TERMINATE task: {draft.task_id(row.task.key)}"
+    if status is WorkflowStatus.COMPLETED and draft.header.deferred_failure:
+        status, reason = WorkflowStatus.FAILED, draft.header.deferred_failure
+    draft.end(status, reason, key=row.task.key)
+    return outcome
+
+
+NOOP = Operator(Kind.STEP, _noop)
+SET_VARIABLE = Operator(Kind.STEP, set_variables)
+TERMINATE = Operator(Kind.STEP, _terminate)

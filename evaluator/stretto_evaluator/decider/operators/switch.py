@@ -1,0 +1,45 @@
+"""SWITCH and DECISION: they end at once, and their output says which case follows."""
+
+from stretto_evaluator.decider import scripts
+from stretto_evaluator.decider.draft import Draft
+from stretto_evaluator.decider.operators.operator import Operator, completed, failed
+from stretto_evaluator.decider.outcomes import chosen_case
+from stretto_evaluator.decider.wiring import encode_payload
+from stretto_model import payloads
+from stretto_model.definitions import DECISION, VALUE_PARAM
+from stretto_model.records import Kind, Outcome, TaskRow
+from stretto_model.statuses import TaskStatus
+from stretto_model.steps import NeedScript, Reading
+from stretto_model.templates import as_text
+
+
+def _choose(draft: Draft, row: TaskRow, fresh: bool) -> Reading[Outcome]:
+    task = row.task
+    node = draft.blueprint.nodes[task.place.node]
+    spec, inputs = node.call.spec, payloads.decode(task.input)
+    if node.type == DECISION:
+        script, key = spec.case_expression, spec.case_value_param
+    else:
+        script, key = (
+            ("", spec.expression) if spec.evaluator_type == VALUE_PARAM else (spec.expression, "")
+        )
+    value = inputs.get(key)
+    if script:
+        answer = yield from scripts.run(draft, NeedScript("javascript", script, task.input))
+        if answer.error:
+            return failed(draft, TaskStatus.FAILED, answer.error)
+        value = payloads.decode(answer.value)
+    case = as_text(value)
+    if node.type == DECISION:
+        outcome = completed(draft, {"caseOutput": [case]})
+    else:
+        outcome = completed(draft, {"evaluationResult": [case], "selectedCase": case})
+    inputs["case"] = case
+    inputs.pop("hasChildren", None)
+    if chosen_case(node, outcome.output) is not None:
+        inputs["hasChildren"] = "true"
+    task.input = encode_payload(inputs, "Its input")
+    return outcome
+
+
+SWITCH = Operator(Kind.SWITCH, _choose)

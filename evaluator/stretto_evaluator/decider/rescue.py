@@ -1,0 +1,87 @@
+"""Starts a failed run's `failureWorkflow`."""
+
+from msgspec import Raw, msgpack
+
+from stretto_evaluator.blueprint.notes import rescue_note
+from stretto_evaluator.blueprint.outputs import stored_output
+from stretto_evaluator.blueprint.view import SLICE
+from stretto_evaluator.decider.draft import Draft
+from stretto_evaluator.decider.header import Ending
+from stretto_evaluator.decider.launches import read_launch, start_command
+from stretto_evaluator.decider.wiring import resolve
+from stretto_model import payloads
+from stretto_model.errors import StrettoError
+from stretto_model.keys import child_run_id
+from stretto_model.messages import WAKE
+from stretto_model.payloads import EMPTY, JsonObject
+from stretto_model.records import INPUT_NOTE, Starter, TaskRow
+from stretto_model.steps import NeedPage, Reading
+from stretto_model.templates import Template
+
+
+def start(draft: Draft, ending: Ending) -> Reading[str]:
+    """Gives its id, or why it could not start."""
+    definition, run_id = draft.blueprint.definition, draft.key.id
+    name = definition.failure_workflow
+    if name.startswith("$") and not name.startswith("${"):
+        name = f"${{{name[1:]}}}"
+    input = payloads.decode((yield from draft.note(INPUT_NOTE)) or EMPTY)
+    facts: JsonObject = {
+        "workflowId": run_id,
+        "reason": ending.reason,
+        "failureStatus": ending.status,
+    }
+    if ending.key:
+        facts["failureTaskId"] = draft.task_id(ending.key)
+    facts["failedWorkflow"] = yield from _described(draft, ending, input)
+    try:
+        request = yield from resolve(draft, Template({"name": name}), "failureWorkflow")
+        request["version"] = definition.failure_workflow_version
+        launch = read_launch(request, "failureWorkflow")
+        launch.input = input | facts
+        command = yield from start_command(draft, launch, Starter(run_id, WAKE, waits=False))
+    except StrettoError as error:
+        return f"The failure workflow could not start: {error}"
+    rescuer = child_run_id(f"{run_id}/{draft.run.turn}")
+    draft.write_note(rescue_note(rescuer), msgpack.encode(command))
+    draft.header.rescues.append(rescuer)
+    draft.order(rescuer, command)
+    draft.remind()
+    return rescuer
+
+
+def _described(draft: Draft, ending: Ending, input: JsonObject) -> Reading[JsonObject]:
+    """In Conductor's shape, with one page of its tasks and the one that failed."""
+    run = draft.run
+    stored: list[TaskRow] = yield NeedPage(run.superseded_through, SLICE)
+    rows = {row.task.key: draft.rows.get(row.task.key) or row for row in stored}
+    rows |= {row.task.key: row for row in draft.added(0)}
+    if ending.key and (cause := (yield from draft.row(ending.key))):
+        rows[ending.key] = cause
+    return {
+        "workflowId": draft.key.id,
+        "workflowName": run.name,
+        "workflowVersion": run.version,
+        "status": ending.status,
+        "reasonForIncompletion": ending.reason,
+        "correlationId": run.correlation_id or None,
+        "input": input,
+        "tasks": [
+            _task(draft, row) for row in rows.values() if row.sealed and not row.sealed.superseded
+        ],
+    }
+
+
+def _task(draft: Draft, row: TaskRow) -> JsonObject:
+    task = row.task
+    return {
+        "taskId": draft.task_id(task.key),
+        "taskType": task.task_type,
+        "taskDefName": task.name,
+        "referenceTaskName": task.display_ref,
+        "status": row.status,
+        "retryCount": task.attempt,
+        "reasonForIncompletion": (row.sealed and row.sealed.reason) or None,
+        "inputData": Raw(task.input),
+        "outputData": Raw(stored_output(row)),
+    }

@@ -1,0 +1,73 @@
+"""Steps over a node that an operator has skipped."""
+
+from msgspec import msgpack
+
+from stretto_evaluator.blueprint import Node
+from stretto_evaluator.blueprint.notes import skip_note
+from stretto_evaluator.decider.draft import Draft
+from stretto_evaluator.decider.operators import operator_for
+from stretto_evaluator.decider.outcomes import conclude
+from stretto_model import definitions as types
+from stretto_model.commands import Skip
+from stretto_model.errors import NotFound, WrongState
+from stretto_model.keys import Place
+from stretto_model.records import Kind, Outcome, TaskRow
+from stretto_model.statuses import TaskStatus
+from stretto_model.steps import Reading
+
+_KINDS = {
+    types.FORK_JOIN: Kind.FORK,
+    types.FORK_JOIN_DYNAMIC: Kind.FORK,
+    types.JOIN: Kind.JOIN,
+    types.EXCLUSIVE_JOIN: Kind.EXCLUSIVE_JOIN,
+    types.DO_WHILE: Kind.LOOP,
+}
+
+
+def skip(draft: Draft, command: Skip) -> Reading[None]:
+    """A task in a loop is skipped the next time that it is reached."""
+    node = draft.blueprint.by_ref.get(command.ref)
+    if node is None:
+        raise NotFound(f"The definition has no task with the reference name {command.ref!r}.")
+    if not node.loops:
+        if (yield from draft.latest_at(Place(node.index))):
+            raise WrongState(f"The task {node.ref!r} has been reached, so it cannot be skipped.")
+        # Shown at once, and counted when the run comes to it.
+        row = _add_row(draft, node, Place(node.index), command.input)
+        early = Outcome(
+            TaskStatus.SKIPPED, draft.now, command.output, held_back=True, uncounted=True
+        )
+        draft.seal(row, early)
+    draft.write_note(skip_note(node.index), msgpack.encode((command.input, command.output)))
+    draft.header.has_skips = True
+
+
+def step_over(draft: Draft, node: Node, place: Place) -> Reading[bool]:
+    """False unless the node is to be skipped."""
+    given = yield from draft.decoded_note(skip_note(node.index), tuple[bytes, bytes])
+    if given is None:
+        return False
+    draft.write_note(skip_note(node.index), b"")
+    row = (yield from draft.latest_at(place)) or _add_row(draft, node, place, given[0])
+    yield from conclude(draft, row, Outcome(TaskStatus.SKIPPED, draft.now, given[1]))
+    return True
+
+
+def is_early(row: TaskRow) -> bool:
+    """Skipped, and not yet reached."""
+    return row.sealed is not None and row.status is TaskStatus.SKIPPED and row.sealed.held_back
+
+
+def _add_row(draft: Draft, node: Node, place: Place, input: bytes) -> TaskRow:
+    spec = node.call.spec
+    if kind := _KINDS.get(node.type):
+        return draft.add_operator(place, kind, input)
+    return draft.add_task(
+        place,
+        operator_for(draft, spec, spec.task_type).kind,
+        ref=node.ref,
+        name=spec.name,
+        task_type=spec.task_type,
+        policy=node.call.policy,
+        input=input,
+    )

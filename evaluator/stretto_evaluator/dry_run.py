@@ -1,0 +1,227 @@
+"""Plays a workflow on the real decider, in memory, with mocked results and skipped time."""
+
+import asyncio
+import heapq
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import count
+from typing import Any, TypeVar, cast
+
+from stretto_evaluator.blueprint import RunView, outputs
+from stretto_evaluator.blueprints import BlueprintCache
+from stretto_evaluator.decider import blueprint_needed, decide
+from stretto_evaluator.slow_facts import SlowFacts
+from stretto_model import payloads
+from stretto_model.clock import now_ms
+from stretto_model.commands import Start
+from stretto_model.errors import InvalidArgument, LimitExceeded, StrettoError, error_from_code
+from stretto_model.keys import RunKey, TaskAddress, new_id
+from stretto_model.masking import masked
+from stretto_model.messages import ASKING, WAKE, Answer, Signal
+from stretto_model.payloads import EMPTY
+from stretto_model.records import INPUT_NOTE, WORK, Kind, Outcome, Progress, Run, TaskRow
+from stretto_model.statuses import OPEN_RUN, TaskStatus, WorkflowStatus
+from stretto_model.steps import NeedBlueprint, Reading, SlowNeed, Step
+from stretto_model.trials import Mock, Trial, TrialReport, TrialTask
+from stretto_storage.ports import Backends, RunStore
+from stretto_storage.ports.facts import answer
+
+T = TypeVar("T")
+
+MAX_SECONDS = 30
+MAX_TASKS = 50_000
+_TOKEN = "mock"
+
+
+class _Rows:
+    """The reading half of a run store."""
+
+    def __init__(self) -> None:
+        self.headers: dict[RunKey, bytes] = {}
+        self.records: dict[RunKey, Run] = {}
+        self.tasks: dict[TaskAddress, TaskRow] = {}
+        self.in_order: dict[RunKey, list[TaskRow]] = {}
+        self.notes: dict[tuple[RunKey, str], bytes] = {}
+
+    def write(self, step: Step) -> None:
+        if not (writes := step.writes):
+            return
+        self.headers[step.run] = writes.header
+        if writes.record:
+            self.records[step.run] = writes.record
+        for task in writes.tasks:
+            self.tasks[TaskAddress(step.run, task.key)] = row = TaskRow(task)
+            self.in_order.setdefault(step.run, []).append(row)
+        for key, outcome in writes.seals.items():
+            self.tasks[TaskAddress(step.run, key)].sealed = outcome
+        self.notes.update(((step.run, name), value) for name, value in writes.notes.items())
+
+    async def read_headers(self, runs: Sequence[RunKey]) -> list[bytes | None]:
+        return [self.headers.get(run) for run in runs]
+
+    async def read_runs(self, runs: Sequence[RunKey]) -> list[Run | None]:
+        return [self.records.get(run) for run in runs]
+
+    async def read_notes(self, notes: Sequence[tuple[RunKey, str]]) -> list[bytes | None]:
+        return [self.notes.get(note) for note in notes]
+
+    async def read_tasks(self, addresses: Sequence[TaskAddress]) -> list[TaskRow | None]:
+        return [_copy(row) if (row := self.tasks.get(each)) else None for each in addresses]
+
+    async def page_tasks(self, run: RunKey, after_seq: int, limit: int) -> list[TaskRow]:
+        return [_copy(row) for row in self.in_order.get(run, [])[after_seq : after_seq + limit]]
+
+
+def _copy(row: TaskRow) -> TaskRow:
+    return TaskRow(row.task, row.progress, row.result, row.sealed)
+
+
+class DryRun:
+    def __init__(
+        self, backends: Backends, blueprints: BlueprintCache, slow: SlowFacts, namespace: str
+    ) -> None:
+        self._rows = _Rows()
+        self._backends = replace(backends, runs=cast(RunStore, self._rows))
+        self._blueprints = blueprints
+        self._slow = slow
+        self._now = now_ms()
+        self._key = RunKey(namespace, new_id(self._now))
+        # When, in what order, the signal, and what a mock writes just before it.
+        self._events: list[tuple[int, int, Signal, Progress | Outcome | None]] = []
+        self._order = count()
+        self._trials: dict[RunKey, Trial] = {}
+        self._used = Counter[tuple[RunKey, str]]()
+        # Tasks with no mock. Time does not pass them by, so that the report shows them open.
+        self._unanswered: set[TaskAddress] = set()
+
+    async def play(self, trial: Trial) -> TrialReport:
+        key = self._key
+        self._trials[key] = trial
+        self._at(0, Signal(key, ASKING, command=await self._start(trial)))
+        deadline = time.monotonic() + MAX_SECONDS
+        while self._events:
+            if time.monotonic() > deadline or len(self._rows.tasks) > MAX_TASKS:
+                raise LimitExceeded(
+                    f"A dry run may take {MAX_SECONDS} s and {MAX_TASKS:,} tasks. Try less input."
+                )
+            due, _, signal, write = heapq.heappop(self._events)
+            if write or due <= self._now or self._may_skip_to(signal):
+                self._now = max(self._now, due)
+                await self._happen(signal, write)
+        return await self._report()
+
+    async def _start(self, trial: Trial) -> Start:
+        payloads.parse_object(trial.input, "The workflow's input")
+        need = NeedBlueprint(trial.name, trial.version, trial.definition)
+        if isinstance(frozen := await self._slow.answer(self._key, need, ""), StrettoError):
+            raise frozen
+        blueprint = await self._blueprints.get(self._key.namespace, frozen.digest)
+        for ref in trial.mocks:
+            if ref not in blueprint.by_ref and not blueprint.has_dynamic_fork:
+                raise InvalidArgument(f"There is a mock for {ref!r}, and no task has that name.")
+        status = WorkflowStatus.RUNNING
+        run = Run(frozen.name, frozen.version, frozen.digest, status, trial.correlation_id, 0, 0)
+        return Start("trial", b"", run, trial.input)
+
+    def _may_skip_to(self, timer: Signal) -> bool:
+        run = self._rows.records.get(timer.run)
+        row = self._rows.tasks.get(address := TaskAddress(timer.run, timer.subject))
+        if run is None or run.status not in OPEN_RUN or (row and row.sealed):
+            return False
+        if timer.subject == WAKE or (row and row.task.kind is Kind.CHILD):
+            return not self._unanswered or bool(row and row.task.available_at == timer.due)
+        return address not in self._unanswered
+
+    async def _happen(self, signal: Signal, write: Progress | Outcome | None) -> None:
+        key, rows = signal.run, self._rows
+        if isinstance(write, Progress):
+            rows.tasks[TaskAddress(key, signal.subject)].progress = write
+        elif write:
+            rows.tasks[TaskAddress(key, signal.subject)].result = write
+        header = rows.headers.get(key)
+        digest = blueprint_needed(key, header, [signal])
+        blueprint = await self._blueprints.get(key.namespace, digest) if digest else None
+        step = await self._read(key, decide(key, blueprint, header, [signal], self._now))
+        rows.write(step)
+        for notice in step.effects.notices:
+            if isinstance(notice, Answer) and notice.error_code:
+                raise error_from_code(notice.error_code, notice.error_message)
+        mocked = set()
+        if step.writes:
+            self._unanswered -= {TaskAddress(key, sealed) for sealed in step.writes.seals}
+            for task in step.writes.tasks:
+                if self._mock(key, rows.tasks[TaskAddress(key, task.key)]):
+                    mocked.add(task.child_id)
+        for sent in step.effects.signals:
+            if isinstance(sent.command, Start):
+                if sent.run.id in mocked:
+                    continue
+                child = self._trials[key].children.get(sent.command.run.name)
+                self._trials[sent.run] = child or Trial(sent.command.run.name)
+            self._at(sent.due, sent)
+
+    def _mock(self, run: RunKey, row: TaskRow) -> bool:
+        task = row.task
+        given = self._trials[run].mocks.get(task.ref, [])
+        if given and (task.kind not in WORK or task.kind is Kind.STEP):
+            raise InvalidArgument(
+                f"{task.ref!r} is a {task.task_type}, which runs for real. Drop its mock."
+            )
+        if row.sealed or task.kind not in WORK:
+            return False
+        if self._used[run, task.ref] == len(given):
+            if task.kind is Kind.WORKER or (task.kind is Kind.WAIT and not task.due_at):
+                self._unanswered.add(TaskAddress(run, task.key))
+            return False
+        mock: Mock = given[self._used[run, task.ref]]
+        self._used[run, task.ref] += 1
+        began = task.available_at + mock.waited_ms
+        ended, signal = began + mock.worked_ms, Signal(run, task.key)
+        if task.kind is Kind.WORKER:
+            self._at(began, signal, Progress(True, 1, _TOKEN, _TOKEN, _TOKEN, began, began))
+        if mock.status is TaskStatus.IN_PROGRESS:
+            self._unanswered.add(TaskAddress(run, task.key))
+        else:
+            self._at(ended, signal, Outcome(mock.status, ended, mock.output, token=_TOKEN))
+        return True
+
+    def _at(self, due: int, signal: Signal, write: Progress | Outcome | None = None) -> None:
+        heapq.heappush(self._events, (max(due, self._now), next(self._order), signal, write))
+
+    async def _read(self, run: RunKey, reading: Reading[T]) -> T:
+        facts: Any = None
+        while True:
+            await asyncio.sleep(0)
+            try:
+                need = reading.send(facts)
+            except StopIteration as end:
+                return cast(T, end.value)
+            if isinstance(need, SlowNeed):
+                facts = await self._slow.answer(run, need, "a dry run")
+            else:
+                [facts] = await answer(self._backends, [(run, need)])
+
+    async def _report(self) -> TrialReport:
+        key, run = self._key, self._rows.records[self._key]
+        view = RunView(await self._blueprints.get(key.namespace, run.blueprint), run)
+
+        def hidden(payload: bytes) -> bytes:
+            return masked(payload, run.masked_fields)
+
+        tasks = [
+            TrialTask(
+                row,
+                hidden(outputs.input_of(view, row)),
+                hidden(await self._read(key, outputs.output_of(view, row))),
+            )
+            for row in self._rows.in_order.get(key, [])
+            if await self._read(key, view.is_current(row))
+        ]
+        output = (
+            EMPTY if run.status in OPEN_RUN else await self._read(key, outputs.run_output(view))
+        )
+        variables = await self._read(key, outputs.variables(view))
+        input = self._rows.notes[key, INPUT_NOTE]
+        return TrialReport(key.id, run, hidden(input), hidden(output), hidden(variables), tasks)

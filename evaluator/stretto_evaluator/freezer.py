@@ -1,0 +1,62 @@
+"""Turns a definition, as it is registered now, into the blueprint that a run will keep."""
+
+from hashlib import sha256
+
+from async_lru import alru_cache
+
+from stretto_evaluator.blueprint.sources import needs_of, snapshot
+from stretto_evaluator.blueprints import aside
+from stretto_model.arguments import check_text
+from stretto_model.errors import NotFound, no_such_workflow
+from stretto_model.extensions import Extensions
+from stretto_model.steps import Frozen
+from stretto_model.validation import check_workflow
+from stretto_storage.ports import Catalog, Shelf
+
+_CACHED_INLINE_BYTES = 64 * 1024
+
+
+class Freezer:
+    def __init__(self, catalog: Catalog, extensions: Extensions) -> None:
+        self._catalog = catalog
+        self._extensions = extensions
+        self._cached = alru_cache(maxsize=1024)(self._freeze)
+
+    async def freeze(
+        self, namespace: str, name: str, version: int | None, definition: bytes | None = None
+    ) -> Frozen:
+        """A `definition` is checked, and used in place of a registered one."""
+        if definition and len(definition) > _CACHED_INLINE_BYTES:
+            return await self._freeze(namespace, name, version, definition, "")
+        revision = await self._catalog.revision(namespace)
+        return await self._cached(namespace, name, version, definition, revision)
+
+    async def _freeze(
+        self, namespace: str, name: str, version: int | None, inline: bytes | None, _revision: str
+    ) -> Frozen:
+        catalog = self._catalog
+        if inline:
+            checked = await aside(lambda data: check_workflow(data, self._extensions), inline)
+            definition = checked.source
+        else:
+            definition = await self._registered(namespace, name, version)
+        needs = await aside(needs_of, definition)
+        child_versions = {}
+        for child in needs.child_names:
+            try:
+                latest = await aside(needs_of, await self._registered(namespace, child, None))
+            except NotFound:
+                # Its task looks again when it is reached.
+                continue
+            child_versions[child] = latest.version
+        task_definitions = await catalog.get_each(namespace, Shelf.TASKS, needs.task_names)
+        source = snapshot(definition, task_definitions, child_versions)
+        digest = sha256(source).hexdigest()[:32]
+        await catalog.put_blueprint(namespace, digest, source)
+        return Frozen(needs.name, needs.version, digest, needs.may_be_rejected)
+
+    async def _registered(self, namespace: str, name: str, version: int | None) -> bytes:
+        check_text("The workflow's name", name, required=True)
+        if source := await self._catalog.get(namespace, Shelf.WORKFLOWS, name, version):
+            return source
+        raise no_such_workflow(namespace, name, version)

@@ -7,15 +7,16 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from stretto_cli.config import Config
 from stretto_cli.engine import alongside
+from stretto_cli.extensions import load_extensions
 from stretto_control_plane.evaluators import connect_evaluators
 from stretto_control_plane.plane import ControlPlane
 from stretto_control_plane.repair import Repair
 from stretto_control_plane.rpc import server as control_plane_rpc
 from stretto_control_plane.web import serve_http
 from stretto_evaluator import rpc as evaluator_rpc
-from stretto_evaluator.blueprints import BlueprintCache
 from stretto_evaluator.desk import Desk
 from stretto_evaluator.loop import Evaluator
+from stretto_evaluator.toolkit import open_toolkit
 from stretto_model.errors import Unavailable
 from stretto_serving.listening import LOOPBACK
 from stretto_storage.cassandra import open_cassandra
@@ -25,7 +26,7 @@ from stretto_storage.redis import open_redis
 logger = logging.getLogger(__name__)
 
 _LANES = 2
-_STEPS_DRAIN_SECONDS = 20
+_WORK_DRAIN_SECONDS = 20
 _RECONNECT_SECONDS = 1
 
 
@@ -68,29 +69,35 @@ async def serve_control_plane(
 ) -> AsyncIterator[tuple[str, str]]:
     """Gives the gRPC and HTTP addresses."""
     settings = config.control_plane
-    async with connect_evaluators(settings.evaluators) as evaluators:
+    extensions = load_extensions(config.tasks.environment)
+    async with (
+        open_toolkit(backends.catalog, extensions) as toolkit,
+        connect_evaluators(settings.evaluators) as evaluators,
+    ):
         repair = Repair(backends, settings.repair_pause_seconds)
-        plane = ControlPlane(backends, BlueprintCache(backends.catalog), evaluators, repair)
+        plane = ControlPlane(backends, toolkit, evaluators, repair, config.tasks.address_rule)
         async with (
             alongside(plane.run()),
             control_plane_rpc.serve_grpc(plane, settings.grpc_port, drain_seconds) as grpc,
             serve_http(plane, settings.http_port) as http,
         ):
-            yield f"{LOOPBACK}:{grpc}", f"{LOOPBACK}:{http}"
+            try:
+                yield f"{LOOPBACK}:{grpc}", f"{LOOPBACK}:{http}"
+            finally:
+                await plane.system_worker.drain(_WORK_DRAIN_SECONDS)
 
 
 @asynccontextmanager
 async def serve_evaluator(config: Config, backends: Backends) -> AsyncIterator[str]:
     """Gives the gRPC address. On the way out it finishes its steps, so no lease has to expire."""
-    blueprints = BlueprintCache(backends.catalog)
-    evaluator = Evaluator(backends, blueprints, lanes=_LANES)
-    desk = Desk(backends, blueprints)
-    async with (
-        alongside(evaluator.run()) as running,
-        evaluator_rpc.serve_grpc(desk, evaluator, config.evaluator.grpc_port) as port,
-    ):
-        try:
-            yield f"{LOOPBACK}:{port}"
-        finally:
-            evaluator.drain()
-            await asyncio.wait([running], timeout=_STEPS_DRAIN_SECONDS)
+    async with open_toolkit(backends.catalog, load_extensions(config.tasks.environment)) as toolkit:
+        evaluator, port = Evaluator(backends, toolkit, lanes=_LANES), config.evaluator.grpc_port
+        async with (
+            alongside(evaluator.run()) as running,
+            evaluator_rpc.serve_grpc(Desk(backends, toolkit), evaluator, port) as bound,
+        ):
+            try:
+                yield f"{LOOPBACK}:{bound}"
+            finally:
+                evaluator.drain()
+                await asyncio.wait([running], timeout=_WORK_DRAIN_SECONDS)

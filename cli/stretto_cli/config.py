@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct, inspect
 
+from stretto_control_plane.system.addresses import AddressRule
 from stretto_model.errors import InvalidArgument
 from stretto_storage.cassandra import CassandraSettings
 from stretto_storage.redis import RedisSettings
@@ -30,11 +31,26 @@ class EvaluatorSettings(Struct, frozen=True, forbid_unknown_fields=True):
     grpc_port: Port = 7401
 
 
+class TaskSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    # The private or loopback networks that HTTP tasks may call.
+    http_networks: tuple[str, ...] = ()
+    # The variables that `${workflow.env.NAME}` may read.
+    environment: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        _ = self.address_rule
+
+    @property
+    def address_rule(self) -> AddressRule:
+        return AddressRule(allowed=self.http_networks)
+
+
 class Config(Struct, frozen=True, forbid_unknown_fields=True):
     cassandra: CassandraSettings = CassandraSettings()
     redis: RedisSettings = RedisSettings()
     control_plane: ControlPlaneSettings = ControlPlaneSettings()
     evaluator: EvaluatorSettings = EvaluatorSettings()
+    tasks: TaskSettings = TaskSettings()
 
 
 def read_config(path: Path) -> Config:

@@ -8,10 +8,12 @@ from stretto_cli.engine import alongside
 from stretto_control_plane.plane import ControlPlane
 from stretto_control_plane.repair import Repair
 from stretto_control_plane.rpc.server import serve_grpc
+from stretto_control_plane.system.addresses import AddressRule
 from stretto_control_plane.web import serve_http
-from stretto_evaluator.blueprints import BlueprintCache
 from stretto_evaluator.desk import Desk
 from stretto_evaluator.loop import Evaluator
+from stretto_evaluator.toolkit import open_toolkit
+from stretto_model.extensions import Extensions
 from stretto_serving.listening import LOOPBACK
 from stretto_storage.memory import MemoryBus, MemorySignalQueue, MemoryTaskQueues
 from stretto_storage.ports import Backends
@@ -34,15 +36,20 @@ async def embedded_backends(folder: Path, grace_seconds: float) -> AsyncIterator
 
 @asynccontextmanager
 async def serve_engine(
-    backends: Backends, grpc_port: int, http_port: int | None = None
+    backends: Backends,
+    grpc_port: int,
+    http_port: int | None = None,
+    extensions: Extensions | None = None,
 ) -> AsyncIterator[tuple[str, str]]:
     """Gives the gRPC and HTTP addresses."""
-    blueprints = BlueprintCache(backends.catalog)
-    plane = ControlPlane(backends, blueprints, Desk(backends, blueprints), Repair(backends))
-    async with (
-        alongside(Evaluator(backends, blueprints).run()),
-        alongside(plane.run()),
-        serve_grpc(plane, grpc_port, _DRAIN_SECONDS) as grpc,
-        nullcontext() if http_port is None else serve_http(plane, http_port) as http,
-    ):
-        yield f"{LOOPBACK}:{grpc}", f"{LOOPBACK}:{http}" if http else ""
+    async with open_toolkit(backends.catalog, extensions or Extensions()) as toolkit:
+        # A developer's HTTP tasks call services on the same machine.
+        rule = AddressRule(allow_private=True)
+        plane = ControlPlane(backends, toolkit, Desk(backends, toolkit), Repair(backends), rule)
+        async with (
+            alongside(Evaluator(backends, toolkit).run()),
+            alongside(plane.run()),
+            serve_grpc(plane, grpc_port, _DRAIN_SECONDS) as grpc,
+            nullcontext() if http_port is None else serve_http(plane, http_port) as http,
+        ):
+            yield f"{LOOPBACK}:{grpc}", f"{LOOPBACK}:{http}" if http else ""

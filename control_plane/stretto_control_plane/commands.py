@@ -1,123 +1,183 @@
-"""Starts and steers runs. Each command is a signal, answered once its step is committed."""
+"""Steers runs. Each command is answered once its step is committed."""
 
 import asyncio
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from hashlib import blake2b
 
-from msgspec import Struct
-
-from stretto_control_plane.definitions import Definitions, Frozen
-from stretto_control_plane.listeners import Listeners
-from stretto_control_plane.queries import Queries, RunDetails
+from stretto_control_plane.evaluators import Evaluators
+from stretto_control_plane.queries import Queries
+from stretto_control_plane.sender import Sender, request_id_or_new
+from stretto_evaluator.freezer import Freezer
 from stretto_model import payloads
 from stretto_model.arguments import check_range, check_text
-from stretto_model.clock import now_ms
-from stretto_model.errors import NotFound, Unavailable, error_from_code
-from stretto_model.keys import RunKey, new_id, run_id_for
-from stretto_model.limits import MAX_PRIORITY, MAX_REASON_LENGTH
-from stretto_model.messages import Answer, Command, Pause, Resume, Signal, Start, Terminate
-from stretto_model.records import Run
-from stretto_model.statuses import WorkflowStatus
-from stretto_storage.ports import SignalQueue
+from stretto_model.commands import (
+    Command,
+    Delete,
+    Pause,
+    Rerun,
+    Restart,
+    Resume,
+    Retry,
+    Skip,
+    Terminate,
+)
+from stretto_model.errors import InvalidArgument, NotFound, StrettoError, WrongState, no_such_run
+from stretto_model.keys import RunKey, run_key, task_address
+from stretto_model.limits import MAX_BULK, MAX_REASON_LENGTH
+from stretto_model.messages import Answer
+from stretto_model.payloads import EMPTY
+from stretto_model.statuses import OPEN_RUN
 
-_ANSWER_SECONDS = 15
-
-
-class StartRequest(Struct):
-    name: str
-    version: int | None = None
-    input: bytes = payloads.EMPTY
-    request_id: str = ""
-    idempotency_key: str = ""
-    fail_if_exists: bool = False
-    correlation_id: str = ""
-    priority: int = 0
+_BULK_AT_ONCE = 100
 
 
 class Commands:
     def __init__(
-        self, signals: SignalQueue, listeners: Listeners, definitions: Definitions, queries: Queries
+        self, sender: Sender, queries: Queries, freezer: Freezer, evaluators: Evaluators
     ) -> None:
-        self._signals = signals
-        self._listeners = listeners
-        self._definitions = definitions
+        self._sender = sender
         self._queries = queries
-
-    async def start(self, namespace: str, request: StartRequest) -> tuple[RunKey, bool]:
-        """The run, and whether this request made it."""
-        key, start = await self._prepare(namespace, request)
-        return key, (await self._send(key, start)).created
-
-    async def execute(self, namespace: str, request: StartRequest) -> RunDetails:
-        key, _ = await self.start(namespace, request)
-        return await self._queries.run(key, with_output=True, wait=True)
+        self._freezer = freezer
+        self._evaluators = evaluators
 
     async def pause(self, key: RunKey, request_id: str) -> None:
-        await self._send(key, Pause(_request_id(request_id)))
+        await self._send(key, Pause(request_id_or_new(request_id)))
 
     async def resume(self, key: RunKey, request_id: str) -> None:
-        await self._send(key, Resume(_request_id(request_id)))
+        await self._send(key, Resume(request_id_or_new(request_id)))
 
     async def terminate(self, key: RunKey, request_id: str, reason: str) -> None:
-        await self._send(key, Terminate(_request_id(request_id), reason[:MAX_REASON_LENGTH]))
-        # A wide run takes further steps to cancel its tasks.
-        await self._queries.run(key, wait=True)
+        turn = (await self._queries.record(key)).turn
+        command = Terminate(request_id_or_new(request_id), reason[:MAX_REASON_LENGTH])
+        await self._sender.send(key, command)
+        # A wide run takes further steps to cancel its tasks, and a parent waits for its children.
+        await self._queries.until(key, lambda run: run.status not in OPEN_RUN or run.turn > turn)
 
-    async def _prepare(self, namespace: str, request: StartRequest) -> tuple[RunKey, Start]:
-        check_text("The idempotency key", request.idempotency_key)
-        check_text("The correlation id", request.correlation_id)
-        check_range("The priority", request.priority, 0, MAX_PRIORITY)
-        request_id = _request_id(request.request_id)
-        payloads.parse_object(request.input, "The workflow's input")
-        key = RunKey(namespace, run_id_for(request.name, request_id, request.idempotency_key))
-        frozen = await self._freeze(key, request)
-        run = Run(
-            request.name,
-            frozen.version,
-            frozen.digest,
-            WorkflowStatus.RUNNING,
-            request.correlation_id,
-            request.priority,
-            started_at=0,
-        )
-        fingerprint = blake2b(payloads.encode(request.name), digest_size=8)
-        fingerprint.update(request.input)
-        return key, Start(
-            request_id, fingerprint.digest(), run, request.input, request.fail_if_exists
-        )
+    async def restart(self, key: RunKey, request_id: str, *, use_latest: bool = False) -> None:
+        command = Restart(request_id_or_new(request_id))
+        if use_latest:
+            name = (await self._queries.record(key)).name
+            frozen = await self._freezer.freeze(key.namespace, name, None)
+            command.blueprint, command.version = frozen.digest, frozen.version
+        await self._reopen(key, command)
 
-    async def _freeze(self, key: RunKey, request: StartRequest) -> Frozen:
-        try:
-            return await self._definitions.freeze(key.namespace, request.name, request.version)
-        except NotFound:
-            # A repeated start still finds its run if the definition has gone meanwhile.
-            with suppress(NotFound):
-                run = (await self._queries.run(key)).run
-                return Frozen(run.version, run.blueprint)
-            raise
+    async def retry(self, key: RunKey, request_id: str, *, resume_children: bool = False) -> None:
+        await self._reopen(key, Retry(request_id_or_new(request_id), resume_children))
+
+    async def rerun(
+        self,
+        key: RunKey,
+        request_id: str,
+        *,
+        task_id: str = "",
+        task_input: bytes | None = None,
+        input: bytes | None = None,
+        correlation_id: str | None = None,
+    ) -> None:
+        """From the top, or from a task of the run or of any sub-workflow below it."""
+        request_id = request_id_or_new(request_id)
+        check_text("The correlation id", correlation_id or "")
+        for what, payload in (("The task's input", task_input), ("The workflow's input", input)):
+            payloads.parse_object(payload or EMPTY, what)
+        if not task_id:
+            if task_input is not None:
+                raise InvalidArgument("A task's input needs the id of the task to rerun from.")
+            await self._reopen(
+                key, Restart(request_id, "", 0, input, correlation_id, as_rerun=True)
+            )
+            return
+        reruns = await self._reruns_up_to(key, task_id, request_id)
+        reruns[0][1].task_input = task_input
+        reruns[-1][1].input, reruns[-1][1].correlation_id = input, correlation_id
+
+        async def rerun_each() -> None:
+            for run, command in reruns[:-1]:
+                await self._sender.send(run, command)
+            await self._reopen(*reruns[-1])
+
+        await asyncio.shield(rerun_each())
+
+    async def skip(
+        self, key: RunKey, request_id: str, ref: str, input: bytes = EMPTY, output: bytes = EMPTY
+    ) -> None:
+        check_text("The task's reference name", ref, required=True)
+        payloads.parse_object(input, "The task's input")
+        payloads.parse_object(output, "The task's output")
+        await self._send(key, Skip(request_id_or_new(request_id), ref, input, output))
+
+    async def delete(self, key: RunKey, request_id: str) -> None:
+        """Ends the run first if it is open. It is unreadable when this returns, and erased soon."""
+        if not await self._queries.has_existed(key):
+            raise no_such_run(key.id)
+        await self._sender.send(key, Delete(request_id_or_new(request_id)))
+        with suppress(NotFound):
+            await self._queries.until(key, lambda _: False)
+
+    async def evaluate_now(self, key: RunKey) -> None:
+        await self._evaluators.evaluate_now(key)
+
+    async def each(
+        self, namespace: str, run_ids: Sequence[str], do: Callable[[RunKey], Awaitable[object]]
+    ) -> dict[str, StrettoError | None]:
+        """Does one thing to many runs, and gives each one's refusal, if any."""
+        check_range("The number of workflows", len(run_ids), 1, MAX_BULK)
+        room = asyncio.Semaphore(_BULK_AT_ONCE)
+
+        async def one(run_id: str) -> StrettoError | None:
+            try:
+                async with room:
+                    await do(run_key(namespace, run_id))
+            except StrettoError as refusal:
+                return refusal
+            return None
+
+        distinct = list(dict.fromkeys(run_ids))
+        return dict(zip(distinct, await asyncio.gather(*map(one, distinct)), strict=True))
 
     async def _send(self, key: RunKey, command: Command) -> Answer:
-        # Repeats share a subject, so they do not pile up while no evaluator runs.
-        digest = command.fingerprint.hex() if isinstance(command, Start) else ""
-        subject = f"!{key.namespace}/{key.id}/{type(command).__name__}{digest}/{command.request_id}"
-        if not digest:
-            await self._queries.run(key)
-        answer = None
-        try:
-            async with asyncio.timeout(_ANSWER_SECONDS):
-                while answer is None:
-                    with self._listeners.answer(subject) as pending:
-                        await self._signals.send([Signal(key, subject, command=command)])
-                        answer = await pending
-        except TimeoutError:
-            raise Unavailable(
-                f"No evaluator answered within {_ANSWER_SECONDS} s. The request may still take "
-                "effect; repeat it with the same request id."
-            ) from None
-        if answer.error_code:
-            raise error_from_code(answer.error_code, answer.error_message)
-        return answer
+        # An evaluator would leave a claim behind for an id that names nothing.
+        await self._queries.record(key)
+        return await self._sender.send(key, command)
 
+    async def _reopen(self, key: RunKey, command: Command) -> None:
+        """Also reopens each parent that had failed because of this run."""
 
-def _request_id(given: str) -> str:
-    return check_text("The request id", given) or new_id(now_ms())
+        async def upwards(key: RunKey, command: Command) -> None:
+            parent = (await self._queries.record(key)).parent
+            if (await self._sender.send(key, command)).took_effect and parent:
+                above = RunKey(key.namespace, parent.run_id)
+                retry = Retry(command.request_id, resume_children=True, for_child=parent.subject)
+                with suppress(NotFound):
+                    try:
+                        await upwards(above, retry)
+                    except WrongState:
+                        # It is still ending, on its child's old failure.
+                        await self._queries.run(above, wait=True)
+                        await upwards(above, retry)
+
+        # A caller that leaves halfway must not leave a child running under a failed parent.
+        await asyncio.shield(upwards(key, command))
+
+    async def _reruns_up_to(
+        self, top: RunKey, task_id: str, request_id: str
+    ) -> list[tuple[RunKey, Rerun]]:
+        """From the task's own run upwards. Each parent waits for its child again."""
+        stranger = InvalidArgument(f"{task_id[:100]!r} is no task of {top.id} or of its children.")
+        record = await self._queries.record(top)
+        if not (address := task_address(top.namespace, task_id)):
+            raise stranger
+        if address.run != top and record.status in OPEN_RUN:
+            raise WrongState(f"The workflow {top.id} is {record.status}, so it cannot be rerun.")
+        reruns = [(address.run, Rerun(request_id, address.key))]
+        while (run := reruns[-1][0]) != top:
+            try:
+                parent = (await self._queries.record(run)).parent
+            except NotFound:
+                raise stranger from None
+            if parent is None:
+                raise stranger
+            above = RunKey(top.namespace, parent.run_id)
+            if not await self._queries.is_in_use(above, parent.subject):
+                raise stranger
+            reruns.append((above, Rerun(request_id, parent.subject, attach=True)))
+        return reruns

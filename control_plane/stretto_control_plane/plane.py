@@ -1,33 +1,87 @@
 """The use cases, put together, and their background work."""
 
 import asyncio
+from contextlib import AsyncExitStack
+from typing import TYPE_CHECKING
 
 from stretto_control_plane.commands import Commands
 from stretto_control_plane.definitions import Definitions
 from stretto_control_plane.dispatch.dispatcher import Dispatcher
+from stretto_control_plane.dispatch.handover import Delivery
 from stretto_control_plane.evaluators import Evaluators
 from stretto_control_plane.listeners import Listeners
+from stretto_control_plane.logs import Logs
 from stretto_control_plane.queries import Queries
 from stretto_control_plane.repair import Repair
-from stretto_evaluator.blueprints import BlueprintCache
+from stretto_control_plane.sender import Sender
+from stretto_control_plane.starts import Starts
+from stretto_control_plane.system.addresses import AddressRule
+from stretto_control_plane.system.events import Events
+from stretto_control_plane.system.results import SystemResult
+from stretto_control_plane.system.worker import Runner, SystemWorker
+from stretto_control_plane.updates import Updates
+from stretto_evaluator.toolkit import Toolkit
+from stretto_model.definitions import EVENT, HTTP
+from stretto_model.extensions import SystemTask
+from stretto_model.payloads import JsonObject
+from stretto_model.statuses import TaskStatus
 from stretto_storage.ports import Backends
+
+if TYPE_CHECKING:
+    from stretto_control_plane.system.http import HttpCaller
 
 
 class ControlPlane:
     def __init__(
-        self, backends: Backends, blueprints: BlueprintCache, evaluators: Evaluators, repair: Repair
+        self,
+        backends: Backends,
+        toolkit: Toolkit,
+        evaluators: Evaluators,
+        repair: Repair,
+        address_rule: AddressRule,
     ) -> None:
-        self._listeners = listeners = Listeners(backends.bus, backends.problem)
+        self._listeners = Listeners(backends.bus, backends.problem)
+        self._address_rule = address_rule
+        self._http: HttpCaller | None = None
+        self._resources = AsyncExitStack()
+        sender = Sender(backends.signals, self._listeners)
         self.problem = backends.problem
         self.repair = repair
-        self.definitions = Definitions(backends.catalog)
-        self.queries = Queries(backends, blueprints, listeners, evaluators)
-        self.commands = Commands(backends.signals, listeners, self.definitions, self.queries)
+        self.evaluators = evaluators
         self.dispatcher = Dispatcher(backends)
+        self.definitions = Definitions(backends.catalog, toolkit)
+        self.logs = Logs(backends.runs)
+        self.queries = queries = Queries(backends, toolkit.blueprints, self._listeners, evaluators)
+        self.starts = Starts(backends, toolkit, sender, queries)
+        self.commands = Commands(sender, queries, toolkit.freezer, evaluators)
+        self.updates = Updates(sender, queries, self.dispatcher)
+        events = Events(
+            backends.catalog, toolkit.sandbox, self.starts, self.commands, self.updates, self.logs
+        )
+        runners = {name: _runner(task) for name, task in toolkit.extensions.system_tasks.items()}
+        runners |= {HTTP: self._call_http, EVENT: events.publish}
+        self.system_worker = SystemWorker(backends.tasks, self.dispatcher, runners)
 
     async def run(self) -> None:
         """Until cancelled. New work is served while repair goes on."""
-        async with asyncio.TaskGroup() as group:
+        async with self._resources, asyncio.TaskGroup() as group:
             group.create_task(self.dispatcher.run())
             group.create_task(self._listeners.run())
             group.create_task(self.repair.run())
+            group.create_task(self.system_worker.run())
+
+    async def _call_http(self, _: Delivery, inputs: JsonObject) -> SystemResult:
+        if self._http is None:
+            # Importing it takes a tenth of a second, which a server with no HTTP tasks is spared.
+            from stretto_control_plane.system.http import HttpCaller
+
+            self._http = HttpCaller(self._address_rule)
+            await self._resources.enter_async_context(self._http)
+        return await self._http.call(inputs)
+
+
+def _runner(task: SystemTask) -> Runner:
+    async def run(delivery: Delivery, inputs: JsonObject) -> SystemResult:
+        return SystemResult(TaskStatus.COMPLETED, await task.run(inputs, delivery.address.id))
+
+    return run

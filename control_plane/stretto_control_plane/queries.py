@@ -1,27 +1,34 @@
-"""Reading runs and tasks."""
+"""Reading runs and tasks. Every payload that leaves here has its masked fields hidden."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
+from contextlib import suppress
+from typing import TypeVar
 
 from msgspec import Struct
 
 from stretto_control_plane.evaluators import Evaluators
 from stretto_control_plane.listeners import Listeners
-from stretto_evaluator.blueprint import RunView
-from stretto_evaluator.blueprint.view import is_gathered
+from stretto_evaluator.blueprint import RunView, outputs
 from stretto_evaluator.blueprints import BlueprintCache
 from stretto_model.arguments import page_number, page_size
-from stretto_model.errors import no_such_run
-from stretto_model.keys import RunKey, no_such_task, task_address
+from stretto_model.definitions import SUB_WORKFLOW, WAIT
+from stretto_model.errors import NotFound, no_such_run
+from stretto_model.keys import RunKey, TaskAddress, no_such_task, task_address
+from stretto_model.masking import masked
 from stretto_model.messages import RunUpdate
 from stretto_model.payloads import EMPTY
-from stretto_model.records import INPUT_NOTE, Run, TaskRow
+from stretto_model.records import INPUT_NOTE, Kind, Run, TaskRow
 from stretto_model.remaining import Queue, Remaining
 from stretto_model.statuses import OPEN_RUN
-from stretto_storage.ports import Backends
+from stretto_model.steps import Reading
+from stretto_storage.ports import Attendee, Backends
 from stretto_storage.ports.facts import complete
 
+T = TypeVar("T")
+
 _SECONDS_BETWEEN_UPDATES = 0.1
+_PAGE = 500
 
 
 class RunDetails(Struct):
@@ -29,13 +36,19 @@ class RunDetails(Struct):
     run: Run
     input: bytes | None = None
     output: bytes | None = None
+    variables: bytes | None = None
 
 
 class TaskDetails(Struct):
+    """Take payloads from here, and never from the row."""
+
     run: RunKey
     row: TaskRow
+    # False once a restart, a rerun or `keepLastN` has set it aside.
+    is_current: bool = True
     input: bytes | None = None
     output: bytes | None = None
+    late_output: bytes | None = None
 
 
 class Queries:
@@ -44,12 +57,30 @@ class Queries:
         backends: Backends,
         blueprints: BlueprintCache,
         listeners: Listeners,
-        inspector: Evaluators,
+        evaluators: Evaluators,
     ) -> None:
         self._backends = backends
         self._blueprints = blueprints
         self._listeners = listeners
-        self._inspector = inspector
+        self._evaluators = evaluators
+
+    async def record(self, key: RunKey) -> Run:
+        [run] = await self._backends.runs.read_runs([key])
+        if run is None:
+            raise no_such_run(key.id)
+        return run
+
+    async def has_existed(self, key: RunKey) -> bool:
+        return await self._backends.runs.read_headers([key]) != [None]
+
+    async def until(
+        self, key: RunKey, is_so: Callable[[Run], bool], *, only_at_ends: bool = False
+    ) -> Run:
+        # Listen before reading, or the change could fall between the two.
+        with self._listeners.watch(key, only_the_end=only_at_ends) as watch:
+            while not is_so(run := await self.record(key)):
+                await watch.next()
+            return run
 
     async def run(
         self,
@@ -57,71 +88,157 @@ class Queries:
         *,
         with_input: bool = False,
         with_output: bool = False,
+        with_variables: bool = False,
         wait: bool = False,
     ) -> RunDetails:
-        run = await (self._ended(key) if wait else self._record(key))
+        run = await (self.until(key, _has_ended, only_at_ends=True) if wait else self.record(key))
         details = RunDetails(key, run)
         if with_input:
             [stored] = await self._backends.runs.read_notes([(key, INPUT_NOTE)])
-            details.input = stored or EMPTY
-        if with_output and run.status not in OPEN_RUN:
-            view = await self._view(key, run)
-            details.output = await complete(self._backends, key, view.run_output(run))
+            details.input = masked(stored or EMPTY, run.masked_fields)
+        if with_output and _has_ended(run):
+            details.output = await self._payload(
+                key, await self._view(key, run), outputs.run_output
+            )
+        if with_variables:
+            details.variables = await self._payload(
+                key, await self._view(key, run), outputs.variables
+            )
         return details
 
     async def tasks(
-        self, key: RunKey, size: int, token: str, *, with_payloads: bool
+        self,
+        key: RunKey,
+        size: int,
+        token: str,
+        *,
+        with_payloads: bool = False,
+        with_gathered: bool = False,
+        with_superseded: bool = False,
     ) -> tuple[list[TaskDetails], str]:
+        """A page may be short, or even empty, before the last. Only the last has no token.
+
+        `with_gathered` adds the outputs of joins and loops, which may be large.
+        """
         after, limit = page_number(token or "0"), page_size(size)
-        run = await self._record(key)
+        view = await self._view(key, await self.record(key))
+        if not with_superseded:
+            after = max(after, view.run.superseded_through)
         rows = await self._backends.runs.page_tasks(key, after, limit)
-        page = [TaskDetails(key, row) for row in rows]
-        if with_payloads:
-            view = await self._view(key, run)
-            for details in page:
-                details.input = view.input(details.row)
-                details.output = None if is_gathered(details.row) else details.row.output
+        page = await self._read(key, _described(key, view, rows, with_payloads, with_gathered))
         more = rows and await self._backends.runs.page_tasks(key, rows[-1].task.seq, 1)
-        return page, str(rows[-1].task.seq) if more else ""
+        shown = [details for details in page if details.is_current or with_superseded]
+        return shown, str(rows[-1].task.seq) if more else ""
 
     async def task(self, namespace: str, task_id: str) -> TaskDetails:
         address = task_address(namespace, task_id)
         [row] = await self._backends.runs.read_tasks([address]) if address else [None]
         if address is None or row is None:
             raise no_such_task(task_id)
-        view = await self._view(address.run, await self._record(address.run))
-        output = await complete(self._backends, address.run, view.output(row))
-        return TaskDetails(address.run, row, view.input(row), output)
+        view = await self._view(address.run, await self.record(address.run))
+        [details] = await self._read(address.run, _described(address.run, view, [row], True, True))
+        return details
+
+    async def row_by_ref(self, key: RunKey, ref: str) -> TaskRow | None:
+        """The newest attempt. The ref may have a loop's suffix."""
+        view = await self._view(key, await self.record(key))
+        return await self._read(key, view.by_display_ref(ref))
+
+    async def is_in_use(self, key: RunKey, task_key: str) -> bool:
+        """Whether the attempt is the one that counts at its place."""
+        with suppress(NotFound):
+            details = await self.task(key.namespace, TaskAddress(key, task_key).id)
+            return details.is_current and not (details.row.sealed and details.row.sealed.retried)
+        return False
+
+    async def open_wait(
+        self, key: RunKey, *, untimed: bool = False
+    ) -> tuple[RunKey, TaskRow] | None:
+        """The run's first open WAIT, or else the first below it."""
+        [run] = await self._backends.runs.read_runs([key])
+        if run is None or _has_ended(run):
+            return None
+        after, children = run.superseded_through, []
+        while rows := await self._backends.runs.page_tasks(key, after, _PAGE):
+            for row in (row for row in rows if not row.outcome):
+                task = row.task
+                if (
+                    task.kind is Kind.WAIT
+                    and task.task_type == WAIT
+                    and not (untimed and task.due_at)
+                ):
+                    return key, row
+                if task.task_type == SUB_WORKFLOW and task.child_id:
+                    children.append(RunKey(key.namespace, task.child_id))
+            after = rows[-1].task.seq
+            await asyncio.sleep(0)
+        for child, record in zip(
+            children, await self._backends.runs.read_runs(children), strict=True
+        ):
+            is_ours = record and record.parent and record.parent.run_id == key.id
+            if is_ours and (found := await self.open_wait(child, untimed=untimed)):
+                return found
+        return None
+
+    async def source(self, key: RunKey, run: Run) -> bytes:
+        """What the run's blueprint was compiled from: see `blueprint.sources.read_source`."""
+        return await self._blueprints.source(key.namespace, run.blueprint)
 
     async def watch(self, key: RunKey) -> AsyncGenerator[RunUpdate, None]:
         with self._listeners.watch(key, only_the_end=False) as watch:
-            update = await self._inspector.progress(key)
+            update = await self._evaluators.progress(key)
             yield update
             while update.status in OPEN_RUN:
-                heard = await watch.next() or await self._inspector.progress(key)
+                heard = await watch.next() or await self._evaluators.progress(key)
                 if heard.step > update.step:
                     yield (update := heard)
                     if update.status in OPEN_RUN:
                         await asyncio.sleep(_SECONDS_BETWEEN_UPDATES)
 
     async def remaining(self, key: RunKey) -> Remaining:
-        return await self._inspector.remaining(key)
+        return await self._evaluators.remaining(key)
 
     async def queues(self, namespace: str) -> list[Queue]:
         return await self._backends.tasks.depths(namespace)
 
-    async def _record(self, key: RunKey) -> Run:
-        [run] = await self._backends.runs.read_runs([key])
-        if run is None:
-            raise no_such_run(key.id)
-        return run
+    async def workers(self, namespace: str) -> list[Attendee]:
+        return await self._backends.tasks.attendees(namespace)
 
-    async def _ended(self, key: RunKey) -> Run:
-        # Listen before reading, or the end could fall between the two.
-        with self._listeners.watch(key, only_the_end=True) as watch:
-            while (run := await self._record(key)).status in OPEN_RUN:
-                await watch.next()
-            return run
+    async def open_runs(self, namespace: str) -> AsyncGenerator[tuple[RunKey, Run], None]:
+        """It reads the whole cluster's index, so it is for operators and not for a hot path."""
+        store = self._backends.runs
+        async for page in store.open_runs():
+            keys = [each.key for each in page if each.key.namespace == namespace]
+            for key, run in zip(keys, await store.read_runs(keys), strict=True):
+                if run and not _has_ended(run):
+                    yield key, run
 
     async def _view(self, key: RunKey, run: Run) -> RunView:
-        return RunView(await self._blueprints.get(key.namespace, run.blueprint))
+        return RunView(await self._blueprints.get(key.namespace, run.blueprint), run)
+
+    async def _payload(
+        self, key: RunKey, view: RunView, read: Callable[[RunView], Reading[bytes]]
+    ) -> bytes:
+        return masked(await self._read(key, read(view)), view.run.masked_fields)
+
+    async def _read(self, key: RunKey, reading: Reading[T]) -> T:
+        return await complete(self._backends, key, reading)
+
+
+def _has_ended(run: Run) -> bool:
+    return run.status not in OPEN_RUN
+
+
+def _described(
+    key: RunKey, view: RunView, rows: list[TaskRow], with_payloads: bool, with_gathered: bool
+) -> Reading[list[TaskDetails]]:
+    page, hidden = [], view.run.masked_fields
+    for row in rows:
+        page.append(details := TaskDetails(key, row, (yield from view.is_current(row))))
+        if with_payloads:
+            details.input = masked(outputs.input_of(view, row), hidden)
+            if with_gathered or not outputs.is_gathered(row):
+                details.output = masked((yield from outputs.output_of(view, row)), hidden)
+            if late := row.late_result:
+                details.late_output = masked(late.output, hidden)
+    return page

@@ -13,8 +13,8 @@ from stretto_control_plane.dispatch.reports import Heartbeat, Reports, Result, V
 from stretto_control_plane.dispatch.session import Session
 from stretto_model.arguments import check_range, check_text
 from stretto_model.clock import Clock, now_ms
-from stretto_model.errors import Unavailable
-from stretto_model.keys import TaskAddress, no_such_task
+from stretto_model.errors import InvalidArgument, Unavailable
+from stretto_model.keys import RunKey, TaskAddress, no_such_task
 from stretto_model.limits import MAX_PAGE_SIZE, MAX_POLL_WAIT_MS, MAX_WORKER_SLOTS
 from stretto_model.messages import POLLED, Gap, Notice, SessionOpened, Withdrawn, queued_task
 from stretto_model.payloads import batches
@@ -23,6 +23,7 @@ from stretto_storage.ports import Backends, Presence
 logger = logging.getLogger(__name__)
 
 _STREAM = "stream:"
+_OWN = "own:"
 _POLL = "poll:"
 _RENEWALS_PER_GRACE = 4
 
@@ -36,13 +37,22 @@ class Dispatcher:
         self._sessions: dict[tuple[str, str], Session] = {}
         self._polls: dict[str, Presence] = {}
         self._unsure = asyncio.Event()
+        # Work may be waiting from before this process began.
+        self._unsure.set()
         backends.bus.listen(self._hear)
 
     @asynccontextmanager
     async def session(
-        self, namespace: str, session_id: str, worker_id: str, held: Mapping[str, str]
+        self,
+        namespace: str,
+        session_id: str,
+        worker_id: str,
+        held: Mapping[str, str],
+        *,
+        own: bool = False,
     ) -> AsyncIterator[Session]:
-        holder = _STREAM + check_text("session_id", session_id, required=True)
+        """The server's `own` tasks lose no attempt when it dies: they are delivered again."""
+        holder = (_OWN if own else _STREAM) + check_text("session_id", session_id, required=True)
         check_range("The number of held tasks", len(held), 0, 10 * MAX_WORKER_SLOTS)
         taker = Taker(namespace, check_text("worker_id", worker_id), holder)
         session = Session(taker, held, self._lines, self._handover, self._reports)
@@ -94,7 +104,15 @@ class Dispatcher:
         [verdict] = await self._reports.take(namespace, [report])
         if verdict is Verdict.UNKNOWN_TASK:
             raise no_such_task(report.task_id)
+        if verdict is Verdict.REFUSED:
+            raise InvalidArgument(f"The task {report.task_id} is one that only the engine can end.")
         return verdict
+
+    async def reset_callbacks(self, key: RunKey) -> None:
+        after = 0
+        while rows := await self._backends.runs.page_tasks(key, after, MAX_PAGE_SIZE):
+            await self._handover.bring_forward(key, rows)
+            after = rows[-1].task.seq
 
     async def run(self) -> NoReturn:
         queues = self._backends.tasks

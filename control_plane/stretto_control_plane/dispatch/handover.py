@@ -6,7 +6,7 @@ from msgspec import Struct, structs
 
 from stretto_model.clock import Clock
 from stretto_model.deadlines import next_timeout
-from stretto_model.keys import TaskAddress
+from stretto_model.keys import RunKey, TaskAddress
 from stretto_model.messages import Signal, queued_task
 from stretto_model.payloads import EMPTY
 from stretto_model.records import Progress, TaskRow
@@ -77,7 +77,7 @@ class Handover:
         changed: list[tuple[TaskAddress, TaskRow]] = []
         for address, row in found:
             progress = row and row.progress
-            if not row or row.outcome or not progress or not progress.running:
+            if not row or row.outcome or not progress or not progress.running or progress.parked:
                 continue
             # A poll leases under its token, and hands over to POLLED just before it answers.
             if holder in (progress.holder, progress.token):
@@ -97,6 +97,19 @@ class Handover:
         if timers:
             await self._backends.signals.send(timers)
 
+    async def bring_forward(self, run: RunKey, rows: Sequence[TaskRow]) -> None:
+        """Makes those that wait for a delay or a callback due now."""
+        now = self._clock()
+        waiting = [row for row in rows if row.status == "SCHEDULED" and row.available_at > now]
+        updates = []
+        for row in waiting:
+            before = row.progress or Progress(False, 0, "", "", "", 0, now)
+            row.progress = structs.replace(before, updated_at=now, available_at=now)
+            updates.append((TaskAddress(run, row.task.key), row.progress))
+        await self._backends.runs.write_progress(updates)
+        await self.arm([(TaskAddress(run, row.task.key), row) for row in waiting])
+        await self._backends.tasks.move([queued_task(run, row) for row in waiting], held_by="")
+
     async def no_longer_held(
         self, holder: str, addresses: Sequence[TaskAddress]
     ) -> list[TaskAddress]:
@@ -114,7 +127,7 @@ class Handover:
         """Puts each entry where its row says that it belongs."""
         moves, finished, unnoticed = [], [], []
         for address, row in found:
-            if row and not row.outcome and not (row.progress and row.progress.lost):
+            if row and row.is_queued:
                 moves.append(queued_task(address.run, row))
                 continue
             finished.append(address)

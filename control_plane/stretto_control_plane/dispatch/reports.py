@@ -15,9 +15,12 @@ from stretto_model.errors import InvalidArgument
 from stretto_model.keys import TaskAddress, task_address
 from stretto_model.limits import MAX_INT32, MAX_REASON_LENGTH
 from stretto_model.messages import QueuedTask, Signal, queued_task
-from stretto_model.records import Outcome, Progress, TaskRow
+from stretto_model.records import Kind, Outcome, Progress, TaskRow
 from stretto_model.statuses import REPORTABLE, TaskStatus
 from stretto_storage.ports import Backends
+
+# In place of a token, for whoever ends a task without having been handed it over gRPC.
+ANY_DELIVERY = "any"
 
 
 class Verdict(StrEnum):
@@ -40,6 +43,8 @@ class Result(Struct, gc=False):
     output: bytes
     reason: str
     callback_after_seconds: int
+    # With IN_PROGRESS: its work is done, and only an update from outside can end it.
+    park: bool = False
 
 
 def check_result(result: Result) -> None:
@@ -58,7 +63,9 @@ class _Batch:
         self.progress: dict[TaskAddress, Progress] = {}
         self.results: list[tuple[TaskAddress, Outcome]] = []
         self.finished: list[TaskAddress] = []
-        self.handed_back: list[tuple[TaskAddress, TaskRow]] = []
+        self.parked: list[TaskAddress] = []
+        # With who holds each one's entry.
+        self.handed_back: list[tuple[TaskAddress, TaskRow, str]] = []
 
     def heartbeat(self, address: TaskAddress, row: TaskRow, progress: Progress) -> Verdict:
         if row.outcome or progress.lost:
@@ -73,7 +80,15 @@ class _Batch:
     ) -> Verdict:
         if row.outcome or progress.lost:
             return Verdict.LATE
-        if progress.running:
+        if result.park or progress.parked or row.task.kind is Kind.WAIT:
+            self.progress[address] = row.progress = structs.replace(
+                progress, running=True, updated_at=self.now, output=result.output, parked=True
+            )
+            self.parked.append(address)
+            return Verdict.ACCEPTED
+        # Anyone may put off a waiting task. A delivery's own repeat changes nothing.
+        waiting = not progress.running and result.token == ANY_DELIVERY
+        if progress.running or waiting:
             self.progress[address] = row.progress = structs.replace(
                 progress,
                 running=False,
@@ -81,7 +96,7 @@ class _Batch:
                 available_at=self.now + result.callback_after_seconds * 1000,
                 output=result.output,
             )
-        self.handed_back.append((address, row))
+        self.handed_back.append((address, row, "" if waiting else progress.holder))
         return Verdict.ACCEPTED
 
     def finish(
@@ -129,12 +144,13 @@ class Reports:
             await backends.signals.send([Signal(task.run, task.key) for task in batch.finished])
         if batch.progress:
             await backends.runs.write_progress(list(batch.progress.items()))
+        if batch.parked:
+            await backends.tasks.remove(batch.parked)
         if batch.handed_back:
-            await self._handover.arm(batch.handed_back)
+            await self._handover.arm([(address, row) for address, row, _ in batch.handed_back])
             by_holder = defaultdict[str, list[QueuedTask]](list)
-            for address, row in batch.handed_back:
-                if row.progress:
-                    by_holder[row.progress.holder].append(queued_task(address.run, row))
+            for address, row, holder in batch.handed_back:
+                by_holder[holder].append(queued_task(address.run, row))
             for holder, tasks in by_holder.items():
                 await backends.tasks.move(tasks, held_by=holder)
 
@@ -144,8 +160,10 @@ def _judge(
 ) -> Verdict:
     if row is None:
         return Verdict.UNKNOWN_TASK
-    progress = row.progress
-    if not (progress and report.token and report.token == progress.token):
+    if row.task.kind not in (Kind.WORKER, Kind.WAIT):
+        return Verdict.LATE if row.sealed else Verdict.REFUSED
+    progress = row.progress or Progress(False, 0, "", "", "", 0, batch.now)
+    if not report.token or report.token not in (progress.token, ANY_DELIVERY):
         return Verdict.STALE
     if isinstance(report, Heartbeat):
         return batch.heartbeat(address, row, progress)

@@ -74,6 +74,10 @@ class Session:
         serving = [name for name, count in self._slots.items() if count and self._total_slots]
         return Presence(self.taker.namespace, self.taker.holder, serving, self.taker.worker_id)
 
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._held or self._reporting)
+
     def grant(self, slots: Mapping[str, int], total: int) -> None:
         check_range("total_slots", total, 0, MAX_WORKER_SLOTS)
         check_range("The number of task types", len(slots), 0, MAX_WORKER_TASK_TYPES)

@@ -1,15 +1,19 @@
 """What the queues should hold, going by the store."""
 
+from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
 
-from msgspec import Struct
+from msgspec import Struct, msgpack
 
+from stretto_evaluator.blueprint.notes import WAITING, member_note
 from stretto_model.deadlines import next_timeout
+from stretto_model.definitions import SUB_WORKFLOW
 from stretto_model.keys import RunKey, TaskAddress
 from stretto_model.messages import WAKE, QueuedTask, Signal, queued_task
 from stretto_model.records import Kind, Run, TaskRow
-from stretto_model.statuses import WorkflowStatus
+from stretto_model.statuses import OPEN_RUN, WorkflowStatus
 from stretto_storage.ports import OpenRun, RunStore
+from stretto_storage.ports.facts import read_runs
 
 _PAGE = 500
 
@@ -24,47 +28,72 @@ class Want(Struct):
 
 
 async def wants_of(store: RunStore, run: OpenRun, record: Run | None) -> AsyncIterator[list[Want]]:
-    if run.wake_at is not None:
-        yield [Want(run.key, Signal(run.key, WAKE, run.wake_at))]
-    after = 0
-    while record and (rows := await store.page_tasks(run.key, after, _PAGE)):
-        wants = (Want(run.key, item, row) for row in rows for item in _items(run.key, row))
-        yield [want for want in wants if _is_heeded(want, record)]
+    if (wake_at := await _wake_at(store, run, record)) is not None:
+        yield [Want(run.key, Signal(run.key, WAKE, wake_at))]
+    if record is None or record.status not in OPEN_RUN:
+        return
+    after = record.superseded_through
+    while rows := await store.page_tasks(run.key, after, _PAGE):
+        yield await _wants_of_rows(store, run.key, record, rows)
         after = rows[-1].task.seq
 
 
 async def still_wanted(store: RunStore, wants: Sequence[Want]) -> list[Want]:
-    """Those whose facts have not changed."""
-    runs = list({want.run: None for want in wants})
-    records = dict(zip(runs, await store.read_runs(runs), strict=True))
-    wake_ats = dict(zip(runs, await store.read_wake_ats(runs), strict=True))
-    addresses = [TaskAddress(want.run, want.row.task.key) for want in wants if want.row]
-    rows = iter(await store.read_tasks(addresses))
-    return [
-        want
-        for want in wants
-        if (
-            next(rows) == want.row and _is_heeded(want, records[want.run])
-            if want.row
-            else wake_ats[want.run] == want.item.due
-        )
-    ]
+    """Those that the store calls for still, on unchanged rows."""
+    by_run = defaultdict[RunKey, list[Want]](list)
+    for want in wants:
+        by_run[want.run].append(want)
+    standing = []
+    runs = list(by_run)
+    for key, record, wake_at in zip(
+        runs, await store.read_runs(runs), await store.read_wake_ats(runs), strict=True
+    ):
+        now: list[Want] = []
+        if (due := await _wake_at(store, OpenRun(key, wake_at), record)) is not None:
+            now.append(Want(key, Signal(key, WAKE, due)))
+        addresses = {TaskAddress(key, want.row.task.key): None for want in by_run[key] if want.row}
+        if record and addresses:
+            rows = [row for row in await store.read_tasks(list(addresses)) if row]
+            now += await _wants_of_rows(store, key, record, rows)
+        encoded = set(map(msgpack.encode, now))
+        standing += [want for want in by_run[key] if msgpack.encode(want) in encoded]
+    return standing
 
 
-def _is_heeded(want: Want, record: Run | None) -> bool:
-    """A paused run has no task timers, and looks at every result when it resumes."""
-    running = record is not None and record.status is WorkflowStatus.RUNNING
-    return running or isinstance(want.item, QueuedTask)
+async def _wake_at(store: RunStore, run: OpenRun, record: Run | None) -> int | None:
+    if record and (ticket := record.queued):
+        gate = RunKey(run.key.namespace, ticket.gate_id)
+        if await store.read_notes([(gate, member_note(ticket.member))]) != [WAITING]:
+            return 0
+    return run.wake_at
 
 
-def _items(run: RunKey, row: TaskRow) -> list[QueuedTask | Signal]:
-    if row.sealed or row.task.kind is not Kind.WORKER:
-        return []
+async def _wants_of_rows(
+    store: RunStore, run: RunKey, record: Run, rows: list[TaskRow]
+) -> list[Want]:
+    wants = [Want(run, queued_task(run, row), row) for row in rows if row.is_queued]
+    # Any other has no task timers, and looks at every open task when it goes on.
+    if record.status is WorkflowStatus.RUNNING and not record.queued:
+        rows = [row for row in rows if not row.sealed]
+        ids = [row.task.child_id for row in rows if row.task.child_id]
+        found = await read_runs(store, [RunKey(run.namespace, each) for each in ids]) if ids else []
+        children = dict(zip(ids, found, strict=True))
+        for row in rows:
+            if (due := _due(row, children.get(row.task.child_id))) is not None:
+                wants.append(Want(run, Signal(run, row.task.key, due), row))
+    return wants
+
+
+def _due(row: TaskRow, child: Run | str | None) -> int | None:
+    """When the open task needs a step, if nothing else happens to it."""
+    task = row.task
     if row.result:
-        return [Signal(run, row.task.key)]
-    items: list[QueuedTask | Signal] = []
-    if not (row.progress and row.progress.lost):
-        items.append(queued_task(run, row))
-    if timeout := next_timeout(row):
-        items.append(Signal(run, row.task.key, timeout[0]))
-    return items
+        return 0
+    if task.kind is Kind.CHILD:
+        is_running = isinstance(child, Run) and child.status in OPEN_RUN
+        if not (is_running and task.task_type == SUB_WORKFLOW):
+            return task.available_at
+    elif task.kind not in (Kind.WORKER, Kind.WAIT):
+        return None
+    timeout = next_timeout(row)
+    return min(filter(None, (task.due_at, timeout and timeout[0])), default=None)

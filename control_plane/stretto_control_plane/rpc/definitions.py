@@ -5,6 +5,7 @@ from stretto_model.validation import Checked
 from stretto_proto.v1 import definitions_pb2 as pb
 from stretto_proto.v1.definitions_pb2_grpc import DefinitionServiceServicer
 from stretto_serving.calls import Context, rpc
+from stretto_storage.ports import Shelf
 
 
 def _warnings(checked: Checked) -> list[pb.Problem]:
@@ -19,8 +20,11 @@ class DefinitionService(DefinitionServiceServicer):
     async def RegisterWorkflowDefinition(
         self, request: pb.RegisterWorkflowDefinitionRequest, namespace: str, _: Context
     ) -> pb.RegisterWorkflowDefinitionResponse:
-        checked = await self._definitions.register_workflow(
-            namespace, request.definition_json.encode(), overwrite=request.overwrite
+        checked = await self._definitions.register(
+            namespace,
+            Shelf.WORKFLOWS,
+            request.definition_json.encode(),
+            overwrite=request.overwrite,
         )
         return pb.RegisterWorkflowDefinitionResponse(
             name=checked.name, version=checked.version, warnings=_warnings(checked)
@@ -31,15 +35,15 @@ class DefinitionService(DefinitionServiceServicer):
         self, request: pb.GetWorkflowDefinitionRequest, namespace: str, _: Context
     ) -> pb.GetWorkflowDefinitionResponse:
         version = request.version if request.HasField("version") else None
-        source = await self._definitions.workflow(namespace, request.name, version)
+        source = await self._definitions.get(namespace, Shelf.WORKFLOWS, request.name, version)
         return pb.GetWorkflowDefinitionResponse(definition_json=source.decode())
 
     @rpc
     async def ListWorkflowDefinitions(
         self, request: pb.ListWorkflowDefinitionsRequest, namespace: str, _: Context
     ) -> pb.ListWorkflowDefinitionsResponse:
-        page, token = await self._definitions.list_workflows(
-            namespace, request.page_size, request.page_token
+        page, token = await self._definitions.page(
+            namespace, Shelf.WORKFLOWS, request.page_size, request.page_token
         )
         return pb.ListWorkflowDefinitionsResponse(
             definitions=[pb.WorkflowVersion(name=name, version=version) for name, version in page],
@@ -50,35 +54,39 @@ class DefinitionService(DefinitionServiceServicer):
     async def DeleteWorkflowDefinition(
         self, request: pb.DeleteWorkflowDefinitionRequest, namespace: str, _: Context
     ) -> pb.DeleteWorkflowDefinitionResponse:
-        await self._definitions.delete_workflow(namespace, request.name, request.version)
+        await self._definitions.delete(namespace, Shelf.WORKFLOWS, request.name, request.version)
         return pb.DeleteWorkflowDefinitionResponse()
 
     @rpc
     async def RegisterTaskDefinition(
         self, request: pb.RegisterTaskDefinitionRequest, namespace: str, _: Context
     ) -> pb.RegisterTaskDefinitionResponse:
-        checked = await self._definitions.register_task(namespace, request.definition_json.encode())
+        checked = await self._definitions.register(
+            namespace, Shelf.TASKS, request.definition_json.encode(), overwrite=True
+        )
         return pb.RegisterTaskDefinitionResponse(name=checked.name, warnings=_warnings(checked))
 
     @rpc
     async def GetTaskDefinition(
         self, request: pb.GetTaskDefinitionRequest, namespace: str, _: Context
     ) -> pb.GetTaskDefinitionResponse:
-        source = await self._definitions.task(namespace, request.name)
+        source = await self._definitions.get(namespace, Shelf.TASKS, request.name, 0)
         return pb.GetTaskDefinitionResponse(definition_json=source.decode())
 
     @rpc
     async def ListTaskDefinitions(
         self, request: pb.ListTaskDefinitionsRequest, namespace: str, _: Context
     ) -> pb.ListTaskDefinitionsResponse:
-        names, token = await self._definitions.list_tasks(
-            namespace, request.page_size, request.page_token
+        page, token = await self._definitions.page(
+            namespace, Shelf.TASKS, request.page_size, request.page_token
         )
-        return pb.ListTaskDefinitionsResponse(names=names, next_page_token=token)
+        return pb.ListTaskDefinitionsResponse(
+            names=[name for name, _ in page], next_page_token=token
+        )
 
     @rpc
     async def DeleteTaskDefinition(
         self, request: pb.DeleteTaskDefinitionRequest, namespace: str, _: Context
     ) -> pb.DeleteTaskDefinitionResponse:
-        await self._definitions.delete_task(namespace, request.name)
+        await self._definitions.delete(namespace, Shelf.TASKS, request.name, 0)
         return pb.DeleteTaskDefinitionResponse()

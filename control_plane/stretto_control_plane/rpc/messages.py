@@ -36,7 +36,7 @@ def task_message(details: TaskDetails) -> records_pb2.Task:
     return records_pb2.Task(
         task_id=TaskAddress(details.run, task.key).id,
         workflow_id=details.run.id,
-        ref=task.ref,
+        ref=task.display_ref,
         task_type=task.task_type,
         status=records_pb2.TaskStatus.Value(f"TASK_STATUS_{row.status}"),
         reason=outcome.reason if outcome else "",
@@ -48,16 +48,16 @@ def task_message(details: TaskDetails) -> records_pb2.Task:
         ended_at_ms=outcome.ended_at if outcome else 0,
         input_json=_text(details.input),
         output_json=_text(details.output),
-        late_result=_late_result(late, details.output is not None) if late else None,
+        late_result=_late_result(late, details.late_output) if late else None,
     )
 
 
-def _late_result(late: Outcome, with_output: bool) -> records_pb2.LateResult:
+def _late_result(late: Outcome, output: bytes | None) -> records_pb2.LateResult:
     return records_pb2.LateResult(
         status=records_pb2.TaskStatus.Value(f"TASK_STATUS_{late.status}"),
         reason=late.reason,
         received_at_ms=late.ended_at,
-        output_json=late.output.decode() if with_output else None,
+        output_json=_text(output),
     )
 
 

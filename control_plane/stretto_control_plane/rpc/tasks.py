@@ -132,7 +132,7 @@ def _delivery(delivery: Delivery) -> pb.Delivery:
         input_json=task.input.decode(),
         workflow_id=delivery.address.run.id,
         workflow_name=task.workflow_name,
-        ref=task.ref,
+        ref=task.display_ref,
         attempt=task.attempt + 1,
         correlation_id=task.correlation_id,
         response_timeout_seconds=task.policy.response_timeout_seconds,

@@ -2,9 +2,10 @@
 
 from contextlib import aclosing
 
-from stretto_control_plane.commands import StartRequest
 from stretto_control_plane.plane import ControlPlane
 from stretto_control_plane.rpc.messages import remaining_message, task_message, workflow_message
+from stretto_control_plane.starts import StartRequest
+from stretto_model.commands import Idempotency
 from stretto_model.errors import InvalidArgument
 from stretto_model.keys import run_key
 from stretto_model.payloads import EMPTY
@@ -23,7 +24,9 @@ def _start_request(request: pb.StartWorkflowRequest) -> StartRequest:
         request.input_json.encode() or EMPTY,
         request.request_id,
         request.idempotency_key,
-        request.idempotency_strategy == pb.IDEMPOTENCY_STRATEGY_FAIL,
+        Idempotency.FAIL
+        if request.idempotency_strategy == pb.IDEMPOTENCY_STRATEGY_FAIL
+        else Idempotency.RETURN_EXISTING,
         request.correlation_id,
         request.priority,
     )
@@ -31,6 +34,7 @@ def _start_request(request: pb.StartWorkflowRequest) -> StartRequest:
 
 class WorkflowService(WorkflowServiceServicer):
     def __init__(self, plane: ControlPlane) -> None:
+        self._starts = plane.starts
         self._commands = plane.commands
         self._queries = plane.queries
 
@@ -38,14 +42,14 @@ class WorkflowService(WorkflowServiceServicer):
     async def StartWorkflow(
         self, request: pb.StartWorkflowRequest, namespace: str, _: Context
     ) -> pb.StartWorkflowResponse:
-        key, created = await self._commands.start(namespace, _start_request(request))
+        key, created = await self._starts.start(namespace, _start_request(request))
         return pb.StartWorkflowResponse(workflow_id=key.id, created=created)
 
     @rpc
     async def ExecuteWorkflow(
         self, request: pb.ExecuteWorkflowRequest, namespace: str, _: Context
     ) -> pb.ExecuteWorkflowResponse:
-        details = await self._commands.execute(namespace, _start_request(request.start))
+        details = await self._starts.execute(namespace, _start_request(request.start))
         return pb.ExecuteWorkflowResponse(workflow=workflow_message(details))
 
     @rpc

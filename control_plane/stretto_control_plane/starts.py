@@ -1,0 +1,109 @@
+"""Starts runs."""
+
+from contextlib import suppress
+from hashlib import blake2b
+
+from msgspec import Struct
+
+from stretto_control_plane.queries import Queries, RunDetails
+from stretto_control_plane.sender import Sender, request_id_or_new
+from stretto_evaluator.blueprint.slots import last_slot
+from stretto_evaluator.toolkit import Toolkit
+from stretto_model import payloads
+from stretto_model.arguments import check_domains, check_range, check_text
+from stretto_model.commands import Idempotency, Start
+from stretto_model.errors import Exhausted, NotFound
+from stretto_model.keys import RunKey, keyed_run_id, run_id_for
+from stretto_model.limits import MAX_PRIORITY
+from stretto_model.records import REJECTION, Run
+from stretto_model.statuses import WorkflowStatus
+from stretto_model.steps import Frozen
+from stretto_storage.ports import Backends
+from stretto_storage.ports.facts import complete
+
+
+class StartRequest(Struct):
+    name: str
+    version: int | None = None
+    input: bytes = payloads.EMPTY
+    request_id: str = ""
+    idempotency_key: str = ""
+    idempotency: Idempotency = Idempotency.RETURN_EXISTING
+    correlation_id: str = ""
+    priority: int = 0
+    task_to_domain: dict[str, str] = {}
+    # To run without registering it. Its own name and version count.
+    definition: bytes | None = None
+
+
+class Starts:
+    def __init__(
+        self, backends: Backends, toolkit: Toolkit, sender: Sender, queries: Queries
+    ) -> None:
+        self._backends = backends
+        self._toolkit = toolkit
+        self._sender = sender
+        self._queries = queries
+
+    async def start(self, namespace: str, request: StartRequest) -> tuple[RunKey, bool]:
+        """The run, and whether this request made it."""
+        request_id, idempotency_key = _check(request), request.idempotency_key
+        key, slot = RunKey(namespace, run_id_for(request_id)), 0
+        if idempotency_key:
+            slot = await complete(self._backends, key, last_slot(request.name, idempotency_key))
+            key = RunKey(namespace, keyed_run_id(request.name, idempotency_key, slot))
+        frozen = await self._freeze(key, request)
+        command = _command(request, request_id, frozen)
+        while (answer := await self._sender.send(key, command)).spent:
+            slot += 1
+            key = RunKey(namespace, keyed_run_id(request.name, idempotency_key, slot))
+        if frozen.may_be_rejected and answer.took_effect:
+            run = await self._queries.until(key, lambda run: not run.queued)
+            if run.reason == REJECTION:
+                raise Exhausted(f"{REJECTION} Try again later, with a new request id.")
+        return key, answer.took_effect
+
+    async def execute(self, namespace: str, request: StartRequest) -> RunDetails:
+        key, _ = await self.start(namespace, request)
+        return await self._queries.run(key, with_output=True, wait=True)
+
+    async def _freeze(self, key: RunKey, request: StartRequest) -> Frozen:
+        try:
+            return await self._toolkit.freezer.freeze(
+                key.namespace, request.name, request.version, request.definition
+            )
+        except NotFound:
+            # A repeated start still finds its run if the definition has gone meanwhile.
+            if request.idempotency is not Idempotency.FAIL_ON_RUNNING:
+                with suppress(NotFound):
+                    run = await self._queries.record(key)
+                    return Frozen(run.name, run.version, run.blueprint)
+            raise
+
+
+def _check(request: StartRequest) -> str:
+    """Gives the request id."""
+    check_text("The workflow's name", request.name)
+    check_text("The idempotency key", request.idempotency_key)
+    check_text("The correlation id", request.correlation_id)
+    check_range("The priority", request.priority, 0, MAX_PRIORITY)
+    check_domains(request.task_to_domain)
+    payloads.parse_object(request.input, "The workflow's input")
+    return request_id_or_new(request.request_id)
+
+
+def _command(request: StartRequest, request_id: str, frozen: Frozen) -> Start:
+    run = Run(
+        frozen.name,
+        frozen.version,
+        frozen.digest,
+        WorkflowStatus.RUNNING,
+        request.correlation_id,
+        request.priority,
+        started_at=0,
+        task_to_domain=request.task_to_domain,
+        idempotency_key=request.idempotency_key,
+    )
+    fingerprint = blake2b(payloads.encode(request.name), digest_size=8)
+    fingerprint.update(request.input)
+    return Start(request_id, fingerprint.digest(), run, request.input, request.idempotency)

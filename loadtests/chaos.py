@@ -1,0 +1,141 @@
+"""Break a real cluster under load, and check that it loses nothing.
+
+Two control planes, two evaluators and four workers run chains, forks, fan-outs and retries on
+fresh Cassandra and Redis. Processes are killed, terminated and frozen, Redis is flushed and
+killed, and Cassandra is killed. Every run is then compared with the workers' own ledger.
+
+With --faults 0 the cluster keeps its default timeouts, patrols run five times a second, and
+repair must find nothing to do.
+
+The seed fixes the workflows and the faults, but not their timing. The exit status is 1 on any
+breach, and if a workflow is unfinished or over a tenth of the faults met no work.
+"""
+
+import argparse
+import asyncio
+import json
+import math
+import random
+import sys
+import time
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+import uvloop
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "deploy"))
+
+from local_cluster import Settings
+from local_services import ServiceError
+from resilience import faults, inquest, shapes
+from resilience.ledger import Ledger
+from resilience.load import Load
+from resilience.poller import Poller
+from resilience.rig import Rig, run_folder, started
+from resilience.storm import STALL_SECONDS, Storm, Summary
+from stretto import Client, Unavailable
+
+_BREACHES_SHOWN = 20
+_STORMY: Settings = {
+    "redis": {"lease_seconds": faults.LEASE_SECONDS},
+    "control_plane": {"worker_grace_seconds": faults.GRACE_SECONDS},
+}
+_CALM: Settings = {"control_plane": {"repair_pause_seconds": 0.2}}
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    option = parser.add_argument
+    option("--workflows", type=int, default=5_000, metavar="N", help="(5000)")
+    option("--faults", type=int, default=50, metavar="N", help="(50); 11 gives one of each kind")
+    option("--seed", type=int, default=random.randrange(10**6), help="(random)")
+    option(
+        "--cassandra-nodes",
+        type=int,
+        choices=(1, 3),
+        default=1,
+        help="with 3, replication is 3 and work must go on while a node is down (1)",
+    )
+    option("--keep", type=Path, metavar="DIR", help="a new folder in which logs and data stay")
+    option("--json", action="store_true", help="print the summary as JSON")
+    options = parser.parse_args()
+    if options.faults < 0 or options.workflows < max(options.faults, 1):
+        parser.error("--faults must be 0 or more, and --workflows at least 1 and as many.")
+    return options
+
+
+async def run(rig: Rig, summary: Summary, fault_count: int) -> None:
+    chance = random.Random(summary.seed)
+    addresses = [control_plane.address for control_plane in rig.cluster.control_planes]
+    poller = Poller(Ledger(rig.folder))
+    async with AsyncExitStack() as stack:
+        clients = [
+            await stack.enter_async_context(Client(address, patience=math.inf))
+            for address in addresses
+        ]
+        for definition in shapes.TASK_DEFINITIONS:
+            await clients[0].register_task(definition)
+        for shape in shapes.SHAPES:
+            await clients[0].register(shape.definition)
+        group = await stack.enter_async_context(asyncio.TaskGroup())
+
+        def serve(task_type: str) -> None:
+            for address in addresses:
+                stack.callback(group.create_task(poller.serve(address, task_type)).cancel)
+
+        load = Load(clients, chance, summary.workflows)
+        storm = Storm(rig, load, chance, summary)
+        serve(shapes.POLLED)
+        await storm.run(faults.schedule(chance, fault_count) or [[]])
+        serve(shapes.PARKED)
+        if not await load.await_parked(5 if summary.breaches else STALL_SECONDS):
+            summary.breaches.append("Workflows that waited through the faults did not go on.")
+
+        for client in clients:
+            client.patience = 30
+        try:
+            await inquest.examine_runs(rig, load.orders, poller.acknowledged, summary)
+            await inquest.examine_cluster(rig, clients[0], summary)
+        except Unavailable as error:
+            summary.breaches.append(f"The runs could not be read back: {error}")
+        if not summary.breaches:
+            await asyncio.to_thread(storm.read_counters)
+    inquest.examine_totals(summary, fault_count)
+
+
+def describe(summary: Summary) -> str:
+    kinds = ", ".join(f"{name} {count}" for name, count in sorted(summary.faults.items()))
+    lines = [
+        f"Seed {summary.seed}, {summary.seconds:.0f} s.",
+        f"{summary.finished:,} of {summary.workflows:,} workflows finished: {summary.tasks:,} "
+        f"tasks, {summary.executions:,} executions, {summary.timed_out_attempts:,} timeouts.",
+        f"{summary.faults.total()} faults, {summary.faults_on_work} on work in flight. {kinds}",
+        f"Repair restored {summary.restored:,} and mended {summary.mended:,}. Evaluators were "
+        f"outbid {summary.outbid:,} times. Slowest recovery: {summary.slowest_recovery_seconds} s.",
+        *summary.breaches[:_BREACHES_SHOWN],
+        f"FAILED with {len(summary.breaches):,} breaches." if summary.breaches else "No breach.",
+    ]
+    return "\n".join(line.rstrip() for line in lines)
+
+
+def main() -> int:
+    options = parse_options()
+    summary, began = Summary(options.seed, options.workflows), time.monotonic()
+    print(f"Starting the cluster. The seed is {options.seed}.", file=sys.stderr)
+    try:
+        with (
+            run_folder(options.keep) as folder,
+            started(folder, _STORMY if options.faults else _CALM, options.cassandra_nodes) as rig,
+        ):
+            uvloop.run(run(rig, summary, options.faults))
+    except (ServiceError, FileExistsError) as error:
+        sys.exit(f"error: {error}")
+    summary.seconds = round(time.monotonic() - began, 1)
+    print(json.dumps(vars(summary), indent=2) if options.json else describe(summary))
+    return 1 if summary.breaches else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

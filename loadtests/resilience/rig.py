@@ -1,0 +1,74 @@
+"""Everything that runs: the backends, the cluster and its workers."""
+
+import signal
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from local_cluster import (
+    LocalCluster,
+    Process,
+    Settings,
+    backend_settings,
+    migrate,
+    worker_process,
+)
+from local_services import CassandraRing, Redis, free_port
+from resilience.ledger import FOLDER_VARIABLE
+
+_WORKER_FILE = Path(__file__).with_name("worker.py")
+_WORKERS_PER_CONTROL_PLANE = 2
+
+
+@dataclass(frozen=True)
+class Rig:
+    folder: Path
+    cassandra: CassandraRing
+    redis: Redis
+    cluster: LocalCluster
+    workers: list[Process]
+
+
+@contextmanager
+def run_folder(keep: Path | None) -> Iterator[Path]:
+    # However the run is stopped, it must get to end its servers.
+    for stop_signal in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(stop_signal, lambda number, _: sys.exit(128 + number))
+    if keep:
+        keep.mkdir(parents=True)
+        yield keep.resolve()
+    else:
+        with tempfile.TemporaryDirectory(prefix="stretto-") as name:
+            yield Path(name)
+
+
+@contextmanager
+def started(folder: Path, settings: Settings, cassandra_nodes: int = 1) -> Iterator[Rig]:
+    ring = CassandraRing(folder / "cassandra", free_port(), free_port(), size=cassandra_nodes)
+    redis = Redis(folder / "redis", free_port())
+    cluster = LocalCluster(
+        folder, backend_settings(ring.nodes, redis), settings, control_planes=2, evaluators=2
+    )
+    workers = [
+        worker_process(
+            folder / f"worker-{number + 1}.log",
+            *(_WORKER_FILE, control_plane.address),
+            env={FOLDER_VARIABLE: str(folder)},
+        )
+        for number, control_plane in enumerate(cluster.control_planes * _WORKERS_PER_CONTROL_PLANE)
+    ]
+    with ExitStack() as stack:
+        for each in (ring, redis, cluster, *workers):
+            stack.callback(each.kill)
+        ring.start()
+        redis.start()
+        migrate(cluster.config)
+        for worker in workers:
+            worker.launch()
+        cluster.start()
+        for worker in workers:
+            worker.wait_until_ready()
+        yield Rig(folder, ring, redis, cluster, workers)

@@ -18,7 +18,7 @@ from cassandra.policies import (
 )
 from cassandra.protocol import ErrorMessage
 from cassandra.query import tuple_factory
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 from stretto_model.errors import StoreRefused, Unavailable
 from stretto_storage.settings import Address, ClientTls, split_address
@@ -39,7 +39,7 @@ class CassandraSettings(Struct, frozen=True, forbid_unknown_fields=True):
     keyspace: Annotated[str, Meta(pattern=r"^[a-z][a-z0-9_]{0,47}$")] = "stretto"
     # Replicas by datacenter, for `stretto migrate`. Three in the local one when absent.
     replication: dict[str, Annotated[int, Meta(ge=1)]] | None = None
-    username: str | None = None
+    username: Annotated[str, Meta(min_length=1)] | None = None
     password: str | None = None
     tls: ClientTls | None = None
     timeout_seconds: Annotated[float, Meta(gt=0, le=600)] = 5.0
@@ -51,6 +51,12 @@ class CassandraSettings(Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError(f"replication must name the local datacenter, {self.datacenter!r}")
         if len({split_address(address)[1] for address in self.addresses}) > 1:
             raise ValueError("All addresses must have the same port")
+        if not 0 < split_address(self.addresses[0])[1] < 65_536:
+            raise ValueError(f"The port of {self.addresses[0]} must be from 1 to 65535")
+
+    def __repr__(self) -> str:
+        shown = structs.asdict(self) | {"password": self.password and "***"}
+        return f"CassandraSettings({', '.join(f'{k}={v!r}' for k, v in shown.items())})"
 
 
 class Connection:
@@ -135,8 +141,8 @@ def unavailable(error: Exception) -> Unavailable:
 
 @asynccontextmanager
 async def connect(settings: CassandraSettings) -> AsyncIterator[Connection]:
-    # It logs each failed reconnection with a traceback. Callers hear of those anyway.
-    logging.getLogger("cassandra").setLevel(logging.ERROR)
+    # It logs each failed connection with a traceback. Callers hear of those anyway.
+    logging.getLogger("cassandra").setLevel(logging.CRITICAL)
     cluster = await asyncio.to_thread(_cluster, settings)
     try:
         yield Connection(await asyncio.to_thread(_session, cluster, settings), settings)
@@ -178,11 +184,18 @@ def _session(cluster: Any, settings: CassandraSettings) -> Any:
     try:
         session = cluster.connect()
     except NoHostAvailable as error:
-        causes = list(error.errors.values())
+        # If no node is in the datacenter, this is a list of hosts.
+        causes = list(error.errors.values()) if isinstance(error.errors, dict) else []
         if any(isinstance(cause, AuthenticationFailed) for cause in causes):
             raise StoreRefused(
                 f"Cassandra at {where} refused the login. "
                 "Check cassandra.username and cassandra.password."
+            ) from error
+        # The driver keeps only the text of a TLS error.
+        if untrusted := [cause for cause in causes if "CERTIFICATE_VERIFY_FAILED" in str(cause)]:
+            raise StoreRefused(
+                f"The certificate of Cassandra at {where} is not trusted: {untrusted[0]}. It must "
+                "name the node's IP address and be signed by cassandra.tls.ca_file."
             ) from error
         datacenters = {host.datacenter for host in cluster.metadata.all_hosts()} - {None}
         if datacenters and settings.datacenter not in datacenters:

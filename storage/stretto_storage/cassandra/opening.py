@@ -17,7 +17,8 @@ from stretto_storage.cassandra.runs import CassandraRunStore
 logger = logging.getLogger(__name__)
 
 _PROBE_SECONDS = 0.5
-_PROBED_PARTITIONS = 3
+_PROBED_PARTITIONS = 6
+_STAGGER_SECONDS = 0.05
 
 
 class CassandraStore:
@@ -53,22 +54,39 @@ async def migrate(settings: CassandraSettings) -> tuple[int, int]:
 
 
 async def _watch(connection: Connection, probe: Any) -> NoReturn:
-    """Cassandra is down if several partitions in a row are. One node's loss is not that."""
     while True:
         await asyncio.sleep(_PROBE_SECONDS)
-        problem = ""
-        for _ in range(_PROBED_PARTITIONS):
-            try:
-                await connection.send([probe.bind((secrets.token_hex(4),))])
-                problem = ""
-                break
-            except Unavailable as error:
-                problem = str(error)
+        problem = await _find_problem(connection, probe)
         if problem and not connection.problem:
             logger.warning("%s", problem)
         elif connection.problem and not problem:
             logger.info("Cassandra answers again")
         connection.problem = problem
+
+
+async def _find_problem(connection: Connection, probe: Any) -> str:
+    """Cassandra is down if several partitions all are. One node's loss is not that.
+
+    The reads overlap, so silence shows after one timeout. A healthy Cassandra gets only the first.
+    """
+
+    async def read(position: int) -> str:
+        await asyncio.sleep(position * _STAGGER_SECONDS)
+        try:
+            await connection.send([probe.bind((secrets.token_hex(4),))])
+        except Unavailable as error:
+            return str(error)
+        return ""
+
+    reads = [asyncio.create_task(read(position)) for position in range(_PROBED_PARTITIONS)]
+    try:
+        for each in asyncio.as_completed(reads):
+            if not (problem := await each):
+                break
+        return problem
+    finally:
+        for each in reads:
+            each.cancel()
 
 
 async def _warn_if_not_durable(connection: Connection) -> None:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import math
 import secrets
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
@@ -11,11 +12,14 @@ from typing import Any
 import grpc
 
 from stretto._client import Client
-from stretto._connection import Retries
+from stretto._connection import Retries, read_error
 from stretto_model.payloads import batches
 from stretto_proto.v1 import tasks_pb2 as pb
 
 logger = logging.getLogger("stretto.worker")
+
+# A server whose backend is down greets a worker and fails at once. That is no recovery.
+_STEADY_SECONDS = 1
 
 
 class Link:
@@ -40,6 +44,7 @@ class Link:
         self._results: list[pb.TaskResult] = []
         self._next = pb.StreamTasksRequest()
         self._has_news = asyncio.Event()
+        self._said_waiting = False
 
     @property
     def owes_results(self) -> bool:
@@ -71,8 +76,9 @@ class Link:
     async def run(self) -> None:
         """Returns after the goodbye. It gives up only on a server that it has never reached."""
         retries = Retries(self._client)
-        quiet = False
+        reached = False
         while True:
+            began = time.monotonic()
             try:
                 await self._stream()
                 if self._goodbye is not None and not self._unacknowledged:
@@ -80,22 +86,28 @@ class Link:
                 await asyncio.sleep(0.1)
             except grpc.RpcError as failure:
                 if self.connected.is_set():
-                    retries, quiet = Retries(self._client, patience=math.inf), False
+                    if not reached or time.monotonic() - began >= _STEADY_SECONDS:
+                        retries = Retries(self._client, patience=math.inf)
+                    reached = True
                     self.connected.clear()
                 pause = retries.pause_after(failure)
-                if not quiet:
-                    logger.warning("Waiting for the server at %s", self._client.address)
-                    quiet = True
+                if not self._said_waiting:
+                    address = self._client.address
+                    cause = read_error(failure, address)
+                    logger.warning("Waiting for the server at %s: %s", address, cause)
+                    self._said_waiting = True
                 await asyncio.sleep(pause)
 
     async def _stream(self) -> None:
         stream = self._client._call("StreamTasks")
         writer = asyncio.create_task(self._write(stream))
+        steady: asyncio.TimerHandle | None = None
         try:
             while (response := await stream.read()) is not grpc.aio.EOF:
                 if not self.connected.is_set():
                     self.connected.set()
-                    logger.info("Connected to %s", self._client.address)
+                    delay = _STEADY_SECONDS if self._said_waiting else 0
+                    steady = asyncio.get_running_loop().call_later(delay, self._say_connected)
                 for each in response.acknowledgements:
                     self._unacknowledged.pop((each.task_id, each.token), None)
                     if each.verdict != pb.VERDICT_ACCEPTED:
@@ -105,6 +117,12 @@ class Link:
         finally:
             writer.cancel()
             stream.cancel()
+            if steady:
+                steady.cancel()
+
+    def _say_connected(self) -> None:
+        self._said_waiting = False
+        logger.info("Connected to %s", self._client.address)
 
     async def _write(self, stream: Any) -> None:
         held = {result.task_id: task_type for result, task_type in self._unacknowledged.values()}

@@ -24,11 +24,15 @@ def cassandra_java() -> Path:
     return find_java((17, 11), needed_by="Cassandra 5.0")
 
 
+def download() -> None:
+    CASSANDRA.fetch(cassandra_java())
+
+
 def portable_environment() -> dict[str, str]:
     """Downloads Cassandra now, and gives what a process with another home needs to run it."""
-    java = cassandra_java()
-    CASSANDRA.fetch(java)
-    return {"JAVA_HOME": str(java.parents[1]), "XDG_CACHE_HOME": str(download_cache().parent)}
+    download()
+    java_home = cassandra_java().parents[1]
+    return {"JAVA_HOME": str(java_home), "XDG_CACHE_HOME": str(download_cache().parent)}
 
 
 class CassandraNode(Server):

@@ -75,10 +75,7 @@ async def run(rig: Rig, summary: Summary, fault_count: int) -> None:
             await stack.enter_async_context(Client(address, patience=math.inf))
             for address in addresses
         ]
-        for definition in shapes.TASK_DEFINITIONS:
-            await clients[0].register_task(definition)
-        for shape in shapes.SHAPES:
-            await clients[0].register(shape.definition)
+        await shapes.register(clients[0])
         group = await stack.enter_async_context(asyncio.TaskGroup())
 
         def serve(task_type: str) -> None:

@@ -6,7 +6,7 @@ import subprocess
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from local_cluster import STRETTO
+from local_cluster import STRETTO, LocalCluster
 from resilience.audit import Evidence, breaches
 from resilience.ledger import Execution, read_ledgers
 from resilience.load import Order
@@ -69,15 +69,18 @@ async def examine_cluster(rig: Rig, client: Client, summary: Summary) -> None:
         await asyncio.sleep(1)
     summary.breaches += [f"A queue is not empty: {queue}" for queue in left]
 
-    command = [STRETTO, "repair", "--config", str(rig.cluster.config), "--json"]
-    repair = await asyncio.to_thread(subprocess.run, command, capture_output=True, text=True)
-    if repair.returncode or json.loads(repair.stdout)["mended"]:
-        summary.breaches.append(f"`stretto repair` still finds work: {repair.stdout.strip()}")
+    if mended := await repair_once(rig.cluster):
+        summary.breaches.append(f"`stretto repair` still found {mended:,} things to mend.")
 
     for server in rig.cluster.servers:
         _, traceback, rest = server.log.read_text(errors="replace").partition("Traceback")
         if traceback:
             summary.breaches.append(f"{server.name} logged an error: {traceback}{rest[:2000]}")
+
+
+async def repair_once(cluster: LocalCluster) -> int:
+    command = [STRETTO, "repair", "--config", str(cluster.config), "--json"]
+    return int(json.loads(await asyncio.to_thread(subprocess.check_output, command))["mended"])
 
 
 def examine_totals(summary: Summary, faults: int) -> None:

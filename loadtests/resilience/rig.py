@@ -32,6 +32,11 @@ class Rig:
     workers: list[Process]
 
 
+def streaming_worker(folder: Path, number: int, address: str) -> Process:
+    log = folder / f"worker-{number}.log"
+    return worker_process(log, _WORKER_FILE, address, env={FOLDER_VARIABLE: str(folder)})
+
+
 @contextmanager
 def run_folder(keep: Path | None) -> Iterator[Path]:
     # However the run is stopped, it must get to end its servers.
@@ -53,11 +58,7 @@ def started(folder: Path, settings: Settings, cassandra_nodes: int = 1) -> Itera
         folder, backend_settings(ring.nodes, redis), settings, control_planes=2, evaluators=2
     )
     workers = [
-        worker_process(
-            folder / f"worker-{number + 1}.log",
-            *(_WORKER_FILE, control_plane.address),
-            env={FOLDER_VARIABLE: str(folder)},
-        )
+        streaming_worker(folder, number + 1, control_plane.address)
         for number, control_plane in enumerate(cluster.control_planes * _WORKERS_PER_CONTROL_PLANE)
     ]
     with ExitStack() as stack:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from resilience.ledger import Json
+from stretto import Client
 
 STREAMED, POLLED = "streamed", "polled"
 # Nobody serves it until the last fault is over, so its tasks wait through all of them.
@@ -16,7 +17,7 @@ PARKED = "parked"
 _POLL_RULES = {"responseTimeoutSeconds": 4}
 _RULES = {"retryCount": 100, "retryDelaySeconds": 0}
 # Streamed tasks keep the default of an hour, so that no timeout covers up a forgotten one.
-TASK_DEFINITIONS = [
+_TASK_DEFINITIONS = [
     {"name": STREAMED, **_RULES},
     {"name": POLLED, **_RULES, **_POLL_RULES},
     {"name": PARKED, **_RULES, **_POLL_RULES},
@@ -136,6 +137,13 @@ PARKING = Shape(
     _in_a_row("second", "last"),
 )
 SHAPES = (CHAIN, FORK, FAN_OUT, RETRY, PARKING)
+
+
+async def register(client: Client) -> None:
+    for definition in _TASK_DEFINITIONS:
+        await client.register_task(definition)
+    for shape in SHAPES:
+        await client.register(shape.definition)
 
 
 def draw(chance: random.Random, number: int) -> tuple[Shape, Json]:

@@ -1,0 +1,116 @@
+"""Nothing in Cassandra grows with a fan-out. The figures are the node's own."""
+
+import re
+from collections import Counter, defaultdict
+
+import pytest
+from cassandra.query import SimpleStatement
+
+from local_cluster import LocalCluster, backend_settings, migrate
+from local_services import CassandraNode, free_port
+from stretto import Client, Worker, task
+from stretto_cli.config import read_config
+from stretto_storage.cassandra.cells import Table
+from stretto_storage.cassandra.connection import connect
+from stretto_storage.cassandra.values import CHUNK_BYTES
+from support.flows import fan_out, flow, join
+from support.services import require
+
+WIDTHS = (300, 3_000, 30_000)
+WARNING = re.compile(r"^WARN.*(tombstone|batch|partition).*", re.IGNORECASE | re.MULTILINE)
+
+
+@task
+async def echo(value):
+    return {"value": value}
+
+
+@pytest.fixture
+def node(tmp_path):
+    require("cassandra")
+    # A fiftieth of what the project ships, and Cassandra's own limits for the rest.
+    strict = {"partition_size_warn_threshold": "2MiB"}
+    node = CassandraNode(tmp_path / "cassandra", free_port(), free_port(), settings=strict)
+    try:
+        node.start()
+        yield node
+    finally:
+        node.kill()
+
+
+def traffic(session):
+    """Statements from all clients, and the partitions that they have read and written."""
+    clients = session.execute("SELECT request_count FROM system_views.clients")
+    totals = Counter(statements=sum(count for (count,) in clients))
+    for kind in ("read", "write"):
+        query = f"SELECT keyspace_name, count FROM system_views.local_{kind}_latency"
+        totals[kind] = sum(count for name, count in session.execute(query) if name == "stretto")
+    return totals
+
+
+def largest_partitions(session):
+    """By table, the most rows and the most bytes that any partition has."""
+    largest = {}
+    for table in Table:
+        rows, size = Counter(), Counter()
+        query = SimpleStatement(f"SELECT p, k, v FROM stretto.{table}", fetch_size=2_000)
+        for partition, key, value in session.execute(query):
+            rows[partition] += 1
+            size[partition] += len(key) + len(value)
+        largest[table] = (max(rows.values(), default=0), max(size.values(), default=0))
+    return largest
+
+
+def provoke_each_warning(session):
+    session.execute("CREATE TABLE stretto.canary (p int, k int, v text, PRIMARY KEY (p, k))")
+    insert = "INSERT INTO stretto.canary (p, k, v) VALUES ({}, {}, {})"
+    filler = f"'{'x' * 4_000}'"
+    for rows in (
+        [insert.format(0, k, filler) for k in range(600)],
+        [insert.format(p, 0, filler) for p in (1, 2)],
+        [insert.format(3, k, "null") for k in range(1_100)],
+    ):
+        session.execute(f"BEGIN UNLOGGED BATCH {'; '.join(rows)} APPLY BATCH")
+    session.execute("SELECT * FROM stretto.canary WHERE p = 3")
+
+
+@pytest.mark.timeout(600)
+async def test_thirty_thousand_tasks_cost_each_what_three_hundred_do(node, own_redis, tmp_path):
+    # A patrol's reads depend on the clock, and not on the tasks finished.
+    no_patrols = {"control_plane": {"repair_pause_seconds": 3600}}
+    cluster = LocalCluster(tmp_path, backend_settings([node], own_redis), no_patrols)
+    migrate(cluster.config)
+    per_task, largest = defaultdict(dict), {}
+    async with connect(read_config(cluster.config).cassandra) as connection:
+        session = connection.session
+        with cluster:
+            client = Client(cluster.control_planes[0].address)
+            async with client, Worker(client, [echo], concurrency=200):
+                await client.register(flow(fan_out("split", "echo"), join("meet")))
+                for width in WIDTHS:
+                    before = traffic(session)
+                    items = [{"value": f"{number:05}"} for number in range(width)]
+                    output = await client.execute("flow", {"items": items})
+                    assert output == {f"_echo_{at}": item for at, item in enumerate(items)}
+                    for kind, count in (traffic(session) - before).items():
+                        per_task[kind][width] = count / width
+                    largest[width] = largest_partitions(session)
+        provoke_each_warning(session)
+    # Partitions are measured as they are flushed.
+    node.stop()
+    warnings = [match[0] for match in WARNING.finditer(node.log_path.read_text())]
+    assert [line for line in warnings if "canary" not in line] == []
+    for sign in ("Batch for", "tombstone cells", "partition_size"):
+        assert any(sign in line for line in warnings), "the log would not have shown it"
+
+    assert per_task.keys() == {"statements", "read", "write"}
+    for counts in per_task.values():
+        # How much a batch holds depends a little on timing.
+        assert counts[30_000] <= 1.5 * min(counts[300], counts[3_000]), per_task
+
+    most_rows = max(rows for rows, _ in largest[3_000].values())
+    most_bytes = max(size for of, (_, size) in largest[3_000].items() if of != Table.PAYLOADS)
+    for table, (rows, size) in largest[30_000].items():
+        assert rows <= most_rows, table
+        # Keys gain a digit. Chunks of large values have a cap, which only the widest run reaches.
+        assert size <= 1.1 * (CHUNK_BYTES if table == Table.PAYLOADS else most_bytes), table

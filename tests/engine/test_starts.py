@@ -72,7 +72,7 @@ async def test_an_idempotency_key_outlives_its_run_and_belongs_to_one_workflow(s
     await run.result()
     assert await stage.client.execute("flow", {"other": 1}, idempotency_key="k") == {"n": 1}
     with pytest.raises(AlreadyExists):
-        await stage.client.start("flow", idempotency_key="k", if_exists="fail")
+        await stage.client.start("flow", idempotency_key="k", idempotency_strategy="FAIL")
     assert (await stage.start(flow(simple("a"), name="other"), idempotency_key="k")).id != run.id
 
 
@@ -120,7 +120,9 @@ async def test_namespaces_never_meet(stage):
             with pytest.raises(NotFound):
                 await call(argument)
         assert await refusal(other.report(delivery)) == ("NOT_FOUND", "NOT_FOUND")
-        twin = await other.start(flow(simple("a")), idempotency_key="k", if_exists="fail")
+        twin = await other.start(
+            flow(simple("a")), idempotency_key="k", idempotency_strategy="FAIL"
+        )
         await other.work("a", {"in": "other"})
         assert await twin.result() == {"in": "other"}
     await stage.report(delivery, {"in": "own"})

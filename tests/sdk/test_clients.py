@@ -68,7 +68,7 @@ async def test_errors_name_their_subject_and_can_cross_processes(stage):
         ([1], {}, InvalidArgument),
         ({"x": object()}, {}, InvalidArgument),
         ({"x": float("nan")}, {}, InvalidArgument),
-        ({}, {"if_exists": "replace"}, InvalidArgument),
+        ({}, {"idempotency_strategy": "replace"}, InvalidArgument),
         ({}, {"priority": 2**31}, InvalidArgument),
         ({}, {"prority": 1}, TypeError),
     ],

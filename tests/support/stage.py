@@ -52,14 +52,18 @@ class Stage:
         await self.client.register(definition, overwrite=True)
         return await self.client.start(definition["name"], input, **options)
 
-    async def poll(self, task_type, count=1, seconds=15):
+    async def poll(self, task_type, count=1, seconds=15, domain=None):
         request = tasks_pb2.PollTasksRequest(
-            task_type=task_type, worker_id="tester", count=count, wait_ms=int(seconds * 1000)
+            task_type=task_type,
+            worker_id="tester",
+            count=count,
+            wait_ms=int(seconds * 1000),
+            domain=domain,
         )
         return list((await self.tasks.PollTasks(request, metadata=self.metadata)).deliveries)
 
-    async def take(self, task_type):
-        deliveries = await self.poll(task_type)
+    async def take(self, task_type, domain=None):
+        deliveries = await self.poll(task_type, domain=domain)
         assert deliveries, f"no {task_type} task came"
         return deliveries[0]
 
@@ -78,9 +82,9 @@ class Stage:
         beat = tasks_pb2.Heartbeat(task_id=delivery.task_id, token=delivery.token)
         return await self._update(heartbeat=beat)
 
-    async def work(self, task_type, output=None, status="COMPLETED", **fields):
+    async def work(self, task_type, output=None, status="COMPLETED", domain=None, **fields):
         """Takes one task, reports on it, and returns its input."""
-        delivery = await self.take(task_type)
+        delivery = await self.take(task_type, domain)
         assert await self.report(delivery, output, status, **fields) == "ACCEPTED"
         return json.loads(delivery.input_json)
 

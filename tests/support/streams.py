@@ -28,9 +28,9 @@ class Stream:
         self.unread = {"deliveries": [], "acknowledgements": [], "canceled_task_ids": []}
 
     @classmethod
-    async def open(cls, stage, granted=None, *, session="session", held=()):
+    async def open(cls, stage, granted=None, *, session="session", held=(), domain=None):
         stream = cls(stage)
-        hello = pb.Hello(session_id=session, worker_id=session)
+        hello = pb.Hello(session_id=session, worker_id=session, domain=domain)
         for delivery in held:
             hello.held.add(task_id=delivery.task_id, task_type=delivery.task_type)
         await stream.send(hello=hello, credit=granted)

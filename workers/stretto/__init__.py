@@ -1,21 +1,34 @@
 """The Stretto SDK: start and inspect workflows, and run their tasks."""
 
 from stretto._blocking import BlockingClient, BlockingRun
+from stretto._calls.starts import Mock
 from stretto._client import Client, Run
-from stretto._records import Progress, Registration, TaskInfo, WorkflowFailed, WorkflowInfo
+from stretto._records import (
+    DryRun,
+    LogLine,
+    Progress,
+    Registration,
+    TaskInfo,
+    WorkerInfo,
+    WorkflowFailed,
+    WorkflowInfo,
+)
 from stretto._tasks import Task, TaskContext, TerminalError, current_task, task
 from stretto._worker import Worker
 from stretto_model.errors import (
     AlreadyExists,
+    Exhausted,
     InvalidArgument,
     InvalidDefinition,
     LimitExceeded,
     NotFound,
+    NotSupported,
     Problem,
     StrettoError,
     Unavailable,
     WrongState,
 )
+from stretto_model.extensions import ControlTask, SystemTask
 from stretto_model.remaining import Queue, Remaining, WaitReason, WorkCounts, WorkItem, WorkState
 from stretto_model.statuses import TaskStatus, WorkflowStatus
 
@@ -24,10 +37,16 @@ __all__ = [
     "BlockingClient",
     "BlockingRun",
     "Client",
+    "ControlTask",
+    "DryRun",
+    "Exhausted",
     "InvalidArgument",
     "InvalidDefinition",
     "LimitExceeded",
+    "LogLine",
+    "Mock",
     "NotFound",
+    "NotSupported",
     "Problem",
     "Progress",
     "Queue",
@@ -35,6 +54,7 @@ __all__ = [
     "Remaining",
     "Run",
     "StrettoError",
+    "SystemTask",
     "Task",
     "TaskContext",
     "TaskInfo",
@@ -46,6 +66,7 @@ __all__ = [
     "WorkItem",
     "WorkState",
     "Worker",
+    "WorkerInfo",
     "WorkflowFailed",
     "WorkflowInfo",
     "WorkflowStatus",

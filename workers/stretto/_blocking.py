@@ -3,12 +3,13 @@
 import time
 from collections.abc import Callable, Iterator
 from functools import wraps
-from typing import Concatenate, ParamSpec, Self, TypeVar, Unpack
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
 import grpc
 
-from stretto import _calls
-from stretto._calls import Call, StartOptions
+from stretto._calls import catalog, queries, starts, steering
+from stretto._calls.call import Call
+from stretto._calls.starts import StartOptions, Workflow
 from stretto._connection import DEFAULT_ADDRESS, Endpoint, Retries, methods_of
 from stretto._records import Progress, TaskInfo, read_progress
 from stretto_model.keys import DEFAULT_NAMESPACE
@@ -57,29 +58,45 @@ class BlockingClient(Endpoint):
     def close(self) -> None:
         self._channel.close()
 
-    register = _of_client(_calls.register)
-    register_task = _of_client(_calls.register_task)
-    definition = _of_client(_calls.definition)
-    task_definition = _of_client(_calls.task_definition)
-    execute = _of_client(_calls.execute)
-    task = _of_client(_calls.task)
-    queues = _of_client(_calls.queues)
+    register = _of_client(catalog.register)
+    register_task = _of_client(catalog.register_task)
+    definition = _of_client(catalog.definition)
+    task_definition = _of_client(catalog.task_definition)
+    event_handler = _of_client(catalog.event_handler)
+    definitions = _of_client(catalog.definitions)
+    task_definitions = _of_client(catalog.task_definitions)
+    event_handlers = _of_client(catalog.event_handlers)
+    delete_definition = _of_client(catalog.delete_definition)
+    delete_task_definition = _of_client(catalog.delete_task_definition)
+    delete_event_handler = _of_client(catalog.delete_event_handler)
+    execute = _of_client(starts.execute)
+    dry_run = _of_client(starts.dry_run)
+    bulk = _of_client(steering.bulk)
+    task = _of_client(queries.task)
+    task_logs = _of_client(queries.task_logs)
+    queues = _of_client(queries.queues)
+    workers = _of_client(queries.workers)
 
     def start(
-        self, name: str, input: object = None, **options: Unpack[StartOptions]
+        self, workflow: Workflow, input: object = None, **options: Unpack[StartOptions]
     ) -> "BlockingRun":
-        """Returns once the run is stored."""
-        return BlockingRun(self, self._perform(_calls.start(name, input, options)))
+        """Starts a registered workflow by its name, or a definition. Returns once it is stored."""
+        return BlockingRun(self, self._perform(starts.start(workflow, input, options)))
 
     def run(self, workflow_id: str) -> "BlockingRun":
         """A handle on a run that has already started."""
         return BlockingRun(self, workflow_id)
 
     def _perform(self, call: Call[T]) -> T:
+        while isinstance(result := call.read(self._send(call)), Call):
+            call = result
+        return result
+
+    def _send(self, call: Call[T]) -> Any:
         retries = Retries(self)
         while True:
             try:
-                return call.read(self._methods[call.method](call.request, metadata=self._metadata))
+                return self._methods[call.method](call.request, metadata=self._metadata)
             except grpc.RpcError as failure:
                 time.sleep(retries.pause_after(failure))
 
@@ -91,18 +108,26 @@ class BlockingRun:
         self._client = client
         self.id = workflow_id
 
-    result = _of_run(_calls.result)
-    info = _of_run(_calls.info)
-    remaining = _of_run(_calls.remaining)
-    pause = _of_run(_calls.pause)
-    resume = _of_run(_calls.resume)
-    terminate = _of_run(_calls.terminate)
+    result = _of_run(queries.result)
+    info = _of_run(queries.info)
+    remaining = _of_run(queries.remaining)
+    pause = _of_run(steering.pause)
+    resume = _of_run(steering.resume)
+    terminate = _of_run(steering.terminate)
+    restart = _of_run(steering.restart)
+    retry = _of_run(steering.retry)
+    rerun = _of_run(steering.rerun)
+    skip = _of_run(steering.skip)
+    signal = _of_run(steering.signal)
+    delete = _of_run(steering.delete)
+    evaluate_now = _of_run(steering.evaluate_now)
 
-    def tasks(self, *, payloads: bool = False) -> Iterator[TaskInfo]:
-        """Every attempt in the order of creation, fetched a page at a time."""
+    def tasks(self, *, payloads: bool = False, superseded: bool = False) -> Iterator[TaskInfo]:
+        """The attempts in order of creation. `superseded` adds those that were set aside."""
         token = ""
         while True:
-            page, token = self._client._perform(_calls.task_page(self.id, token, payloads))
+            call = queries.task_page(self.id, token, payloads, superseded)
+            page, token = self._client._perform(call)
             yield from page
             if not token:
                 return

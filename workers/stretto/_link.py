@@ -5,6 +5,7 @@ import logging
 import math
 import secrets
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
@@ -27,6 +28,7 @@ class Link:
         self,
         client: Client,
         worker_id: str,
+        domain: str,
         *,
         running: Callable[[], Mapping[str, str]],
         on_response: Callable[[pb.StreamTasksResponse], None],
@@ -35,6 +37,7 @@ class Link:
         self.connected = asyncio.Event()
         self._client = client
         self._worker_id = worker_id
+        self._domain = domain
         self._running = running
         self._on_response = on_response
         self._session_id = secrets.token_hex(16)
@@ -42,6 +45,7 @@ class Link:
         self._goodbye: pb.Goodbye | None = None
         self._unacknowledged: dict[tuple[str, str], tuple[pb.TaskResult, str]] = {}
         self._results: list[pb.TaskResult] = []
+        self._lines = deque[pb.LogLine]()
         self._next = pb.StreamTasksRequest()
         self._has_news = asyncio.Event()
         self._said_waiting = False
@@ -64,6 +68,13 @@ class Link:
         if self.connected.is_set():
             self._next.heartbeats.add(task_id=delivery.task_id, token=delivery.token)
             self._has_news.set()
+
+    def log(self, line: pb.LogLine, loop: asyncio.AbstractEventLoop) -> None:
+        """From any thread."""
+        self._lines.append(line)
+        # A plain function that was given up on may outlive the loop.
+        with suppress(RuntimeError):
+            loop.call_soon_threadsafe(self._has_news.set)
 
     def release(self, task_id: str) -> None:
         self._next.released_task_ids.append(task_id)
@@ -127,7 +138,9 @@ class Link:
     async def _write(self, stream: Any) -> None:
         held = {result.task_id: task_type for result, task_type in self._unacknowledged.values()}
         held |= self._running()
-        hello = pb.Hello(session_id=self._session_id, worker_id=self._worker_id)
+        hello = pb.Hello(
+            session_id=self._session_id, worker_id=self._worker_id, domain=self._domain
+        )
         for task_id, task_type in held.items():
             hello.held.add(task_id=task_id, task_type=task_type)
         self._next = pb.StreamTasksRequest(hello=hello, credit=self._credit)
@@ -147,6 +160,13 @@ class Link:
         """Whatever piled up while the last write was in flight."""
         request, self._next = self._next, pb.StreamTasksRequest()
         results, self._results = self._results, []
+        # Lines go ahead of their task's result.
+        lines = [self._lines.popleft() for _ in range(len(self._lines))]
+        for logged in batches(lines, lambda line: line.ByteSize()):
+            if request.logs:
+                yield request
+                request = pb.StreamTasksRequest()
+            request.logs.extend(logged)
         for batch in batches(results, lambda result: result.ByteSize()):
             if request.results:
                 yield request

@@ -16,7 +16,7 @@ Json = dict[str, Any]
 
 class Registration(Struct, frozen=True):
     name: str
-    # None for a task definition.
+    # None for a task definition or an event handler.
     version: int | None
     warnings: list[Problem]
 
@@ -35,6 +35,10 @@ class WorkflowInfo(Struct, frozen=True):
     ended_at_ms: int
     input: Json | None
     output: Json | None
+    variables: Json | None
+    # For a sub-workflow, the run that waits for it, and the task there. Otherwise empty.
+    parent_workflow_id: str
+    parent_task_id: str
 
 
 class LateResult(Struct, frozen=True):
@@ -64,6 +68,32 @@ class TaskInfo(Struct, frozen=True):
     input: Json | None
     output: Json | None
     late_result: LateResult | None
+    # The run that it started.
+    sub_workflow_id: str
+    domain: str
+    # The round of each loop around it, outermost first.
+    rounds: tuple[int, ...]
+    # A restart, a rerun or `keepLastN` has set it aside.
+    superseded: bool
+
+
+class DryRun(Struct, frozen=True):
+    """A workflow that is still RUNNING came to a task with no mock left."""
+
+    workflow: WorkflowInfo
+    tasks: list[TaskInfo]
+
+
+class LogLine(Struct, frozen=True):
+    at_ms: int
+    text: str
+
+
+class WorkerInfo(Struct, frozen=True):
+    worker_id: str
+    # For a domain, as `domain:type`.
+    task_types: list[str]
+    seen_at_ms: int
 
 
 class Progress(Struct, frozen=True):
@@ -108,8 +138,15 @@ def _read(kind: type[S], message: object, **converted: object) -> S:
 
 
 def read_workflow(run: records_pb2.Workflow) -> WorkflowInfo:
-    input, output = _payload(run, "input_json"), _payload(run, "output_json")
-    return _read(WorkflowInfo, run, status=_workflow_status(run.status), input=input, output=output)
+    given = {name: _payload(run, f"{name}_json") for name in ("input", "output", "variables")}
+    return _read(WorkflowInfo, run, status=_workflow_status(run.status), **given)
+
+
+def read_output(message: records_pb2.Workflow) -> Json:
+    run = read_workflow(message)
+    if run.status is not WorkflowStatus.COMPLETED:
+        raise WorkflowFailed(run)
+    return run.output or {}
 
 
 def read_task(task: records_pb2.Task) -> TaskInfo:
@@ -120,6 +157,7 @@ def read_task(task: records_pb2.Task) -> TaskInfo:
         input=_payload(task, "input_json"),
         output=_payload(task, "output_json"),
         late_result=_late_result(task.late_result) if task.HasField("late_result") else None,
+        rounds=tuple(task.rounds),
     )
 
 
@@ -134,6 +172,10 @@ def read_progress(update: workflows_pb2.WatchWorkflowResponse) -> Progress:
 
 def read_queue(queue: tasks_pb2.Queue) -> Queue:
     return _read(Queue, queue)
+
+
+def read_worker(worker: tasks_pb2.Worker) -> WorkerInfo:
+    return _read(WorkerInfo, worker, task_types=list(worker.task_types))
 
 
 def read_remaining(message: remaining_pb2.Remaining) -> Remaining:

@@ -8,7 +8,7 @@ from typing import Any, Generic, ParamSpec, TypeVar, overload
 
 from msgspec import Struct
 
-from stretto._calls import to_json
+from stretto._calls.call import to_json
 from stretto_model.errors import StrettoError
 from stretto_model.limits import MAX_NAME_LENGTH
 from stretto_proto.v1.tasks_pb2 import Delivery
@@ -16,14 +16,15 @@ from stretto_proto.v1.tasks_pb2 import Delivery
 P = ParamSpec("P")
 T = TypeVar("T")
 
-current_delivery: ContextVar[Delivery] = ContextVar("stretto_delivery")
+# The running task's delivery, and where its log lines go.
+current_attempt: ContextVar[tuple[Delivery, Callable[[str], None]]] = ContextVar("stretto_attempt")
 
 
 class TerminalError(Exception):
     """Raise it from a task to fail without retries."""
 
 
-class TaskContext(Struct, frozen=True):
+class TaskContext(Struct, frozen=True, dict=True):
     task_id: str
     workflow_id: str
     workflow_name: str
@@ -32,13 +33,20 @@ class TaskContext(Struct, frozen=True):
     attempt: int
     correlation_id: str
 
+    def log(self, text: str) -> None:
+        """Adds a line to the attempt's log on the server. It does not wait, in any thread."""
+        self.__dict__["write_log"](str(text))
+
 
 def current_task() -> TaskContext:
     """The attempt that the calling task function is working on."""
-    delivery = current_delivery.get(None)
-    if delivery is None:
+    if (attempt := current_attempt.get(None)) is None:
         raise StrettoError("current_task() works only inside a task that a Worker is running.")
-    return TaskContext(*(getattr(delivery, field) for field in TaskContext.__struct_fields__))
+    delivery, write_log = attempt
+    context = TaskContext(*(getattr(delivery, field) for field in TaskContext.__struct_fields__))
+    # Not a field, so that the context stays plain data to compare, print or return.
+    context.__dict__["write_log"] = write_log
+    return context
 
 
 class Task(Generic[P, T]):

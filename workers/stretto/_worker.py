@@ -13,10 +13,17 @@ from typing import Any, Self
 
 from stretto._client import Client
 from stretto._link import Link
-from stretto._tasks import Task, TerminalError, current_delivery, output_json
+from stretto._tasks import Task, TerminalError, current_attempt, output_json
 from stretto_model import payloads
+from stretto_model.clock import now_ms
 from stretto_model.errors import InvalidArgument
-from stretto_model.limits import MAX_REASON_LENGTH, MAX_WORKER_SLOTS
+from stretto_model.limits import (
+    MAX_LOG_LINE_LENGTH,
+    MAX_LOG_LINES,
+    MAX_REASON_LENGTH,
+    MAX_WORKER_SLOTS,
+)
+from stretto_model.messages import queue_name
 from stretto_proto.v1 import records_pb2
 from stretto_proto.v1 import tasks_pb2 as pb
 
@@ -29,12 +36,13 @@ _GOODBYE_SECONDS = 5
 
 
 class _Attempt:
-    __slots__ = ("canceled", "delivery", "handler", "heartbeat", "job")
+    __slots__ = ("canceled", "delivery", "handler", "heartbeat", "job", "logged")
 
     def __init__(self, delivery: pb.Delivery, handler: Task[..., Any]) -> None:
         self.delivery = delivery
         self.handler = handler
         self.canceled = False
+        self.logged = 0
         self.heartbeat: asyncio.TimerHandle | None = None
         self.job: asyncio.Task[None]
 
@@ -49,7 +57,7 @@ class Worker:
     """Serves tasks inside `async with`, `concurrency` at a time.
 
     It reconnects and sends heartbeats by itself. On leaving it takes no new tasks, and gives those
-    that are running `drain_seconds` to finish.
+    that are running `drain_seconds` to finish. With a `domain` it gets only the tasks routed to it.
     """
 
     def __init__(
@@ -59,11 +67,16 @@ class Worker:
         *,
         concurrency: int = DEFAULT_CONCURRENCY,
         worker_id: str | None = None,
+        domain: str | None = None,
         drain_seconds: float = 30,
     ) -> None:
         if not 1 <= concurrency <= MAX_WORKER_SLOTS:
             raise InvalidArgument(f"concurrency must be from 1 to {MAX_WORKER_SLOTS:,}.")
         self._handlers = _by_name(tasks)
+        # By queue, since the type `blue:encode` shares one with `encode` in the domain `blue`.
+        self._by_queue = {
+            queue_name(name, domain or ""): each for name, each in self._handlers.items()
+        }
         self._concurrency = concurrency
         self._drain_seconds = drain_seconds
         self._threads = ThreadPoolExecutor(concurrency, THREAD_NAME)
@@ -71,6 +84,7 @@ class Worker:
         self._link = Link(
             client,
             worker_id or f"{socket.gethostname()}:{os.getpid()}",
+            domain or "",
             running=lambda: {key: each.handler.name for key, each in self._attempts.items()},
             on_response=self._receive,
         )
@@ -134,7 +148,8 @@ class Worker:
         for delivery in () if self._draining else response.deliveries:
             if older := self._attempts.get(delivery.task_id):
                 older.cancel()
-            attempt = _Attempt(delivery, self._handlers[delivery.task_type])
+            queue = queue_name(delivery.task_type, delivery.domain)
+            attempt = _Attempt(delivery, self._by_queue[queue])
             self._attempts[delivery.task_id] = attempt
             attempt.job = asyncio.create_task(self._run(attempt))
         for task_id in response.canceled_task_ids:
@@ -144,7 +159,7 @@ class Worker:
 
     async def _run(self, attempt: _Attempt) -> None:
         delivery = attempt.delivery
-        current_delivery.set(delivery)
+        current_attempt.set((delivery, partial(self._log, attempt)))
         self._beat_later(attempt)
         result = None
         try:
@@ -172,13 +187,13 @@ class Worker:
         except TerminalError as error:
             logger.error("%s failed for good: %s", _describe(delivery), error)
             result.status = records_pb2.TASK_STATUS_FAILED_WITH_TERMINAL_ERROR
-            result.reason = _reason(str(error))
+            result.reason = _sendable(str(error))
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             if attempt.canceled:
                 return None
             logger.exception("%s failed", _describe(delivery))
             result.status = records_pb2.TASK_STATUS_FAILED
-            result.reason = _reason(f"{type(error).__name__}: {error}".removesuffix(": "))
+            result.reason = _sendable(f"{type(error).__name__}: {error}".removesuffix(": "))
         return result
 
     async def _call(self, handler: Task[..., Any], inputs: dict[str, Any]) -> object:
@@ -189,6 +204,14 @@ class Worker:
         value = await asyncio.get_running_loop().run_in_executor(self._threads, in_context)
         # A plain decorator around an async function hides that it is one.
         return await value if inspect.isawaitable(value) else value
+
+    def _log(self, attempt: _Attempt, text: str) -> None:
+        # The server would drop the rest, and this bounds what piles up while it is away.
+        if attempt.logged < MAX_LOG_LINES:
+            attempt.logged += 1
+            text = _sendable(text, MAX_LOG_LINE_LENGTH)
+            line = pb.LogLine(task_id=attempt.delivery.task_id, at_ms=now_ms(), text=text)
+            self._link.log(line, attempt.job.get_loop())
 
     def _beat_later(self, attempt: _Attempt) -> None:
         if timeout := attempt.delivery.response_timeout_seconds:
@@ -224,6 +247,6 @@ def _describe(delivery: pb.Delivery) -> str:
     return f"Attempt {delivery.attempt} of {delivery.ref!r} in {delivery.workflow_id}"
 
 
-def _reason(text: str) -> str:
+def _sendable(text: str, length: int = MAX_REASON_LENGTH) -> str:
     # File names can put lone surrogates into a message, and protobuf refuses those.
-    return text[:MAX_REASON_LENGTH].encode(errors="backslashreplace").decode()
+    return text[:length].encode(errors="backslashreplace").decode()

@@ -14,6 +14,7 @@ from stretto_model.arguments import check_range, check_text
 from stretto_model.errors import InvalidArgument, Unavailable
 from stretto_model.keys import TaskAddress, task_address
 from stretto_model.limits import MAX_WORKER_SLOTS, MAX_WORKER_TASK_TYPES
+from stretto_model.messages import queue_name
 from stretto_model.payloads import EMPTY
 from stretto_model.statuses import TaskStatus
 from stretto_storage.ports import Presence
@@ -45,7 +46,7 @@ class Session:
         handover: Handover,
         reports: Reports,
     ) -> None:
-        """`held` gives the type of each task that the worker says it has."""
+        """`held` gives the queue of each task that the worker says it has. Slots are by queue."""
         self.taker = taker
         self.stream = secrets.token_hex(8)
         self.superseded = False
@@ -56,7 +57,7 @@ class Session:
         self._slots: dict[str, int] = {}
         self._total_slots = 0
         self._held = dict(held)
-        self._held_by_type = Counter(held.values())
+        self._held_by_queue = Counter(held.values())
         # Reported, and still in the queue under this holder until the result is stored.
         self._reporting = Counter[str]()
         self._inbox: list[tuple[Result | Heartbeat, str]] = []
@@ -111,8 +112,8 @@ class Session:
 
     def release(self, task_ids: Iterable[str]) -> None:
         for task_id in task_ids:
-            if (task_type := self._held.pop(task_id, None)) is not None:
-                self._held_by_type[task_type] -= 1
+            if (queue := self._held.pop(task_id, None)) is not None:
+                self._held_by_queue[queue] -= 1
                 self._ticket.woken.set()
 
     def leave(self, abandoned: Iterable[str]) -> None:
@@ -175,7 +176,7 @@ class Session:
             if self._in_doubt:
                 self._in_doubt = False
                 await self._reconcile()
-            room = {name: count - self._held_by_type[name] for name, count in self._slots.items()}
+            room = {name: count - self._held_by_queue[name] for name, count in self._slots.items()}
             total = min(self._total_slots - len(self._held), _LARGEST_BATCH)
             if leased := await ticket.lease(room, total):
                 token = secrets.token_hex(8)
@@ -186,9 +187,10 @@ class Session:
 
     def _send(self, deliveries: list[Delivery]) -> None:
         for delivery in deliveries:
-            task_id, task_type = delivery.address.id, delivery.row.task.task_type
-            self._held_by_type[task_type] += task_id not in self._held
-            self._held[task_id] = task_type
+            task_id, task = delivery.address.id, delivery.row.task
+            queue = queue_name(task.task_type, task.domain)
+            self._held_by_queue[queue] += task_id not in self._held
+            self._held[task_id] = queue
         self._outbox.deliveries += deliveries
         self._has_outbox.set()
 

@@ -90,3 +90,36 @@ class DefinitionService(DefinitionServiceServicer):
     ) -> pb.DeleteTaskDefinitionResponse:
         await self._definitions.delete(namespace, Shelf.TASKS, request.name, 0)
         return pb.DeleteTaskDefinitionResponse()
+
+    @rpc
+    async def RegisterEventHandler(
+        self, request: pb.RegisterEventHandlerRequest, namespace: str, _: Context
+    ) -> pb.RegisterEventHandlerResponse:
+        source = request.definition_json.encode()
+        checked = await self._definitions.register(
+            namespace, Shelf.EVENT_HANDLERS, source, overwrite=request.overwrite
+        )
+        return pb.RegisterEventHandlerResponse(name=checked.name, warnings=_warnings(checked))
+
+    @rpc
+    async def GetEventHandler(
+        self, request: pb.GetEventHandlerRequest, namespace: str, _: Context
+    ) -> pb.GetEventHandlerResponse:
+        source = await self._definitions.get(namespace, Shelf.EVENT_HANDLERS, request.name, 0)
+        return pb.GetEventHandlerResponse(definition_json=source.decode())
+
+    @rpc
+    async def ListEventHandlers(
+        self, request: pb.ListEventHandlersRequest, namespace: str, _: Context
+    ) -> pb.ListEventHandlersResponse:
+        page, token = await self._definitions.page(
+            namespace, Shelf.EVENT_HANDLERS, request.page_size, request.page_token
+        )
+        return pb.ListEventHandlersResponse(names=[name for name, _ in page], next_page_token=token)
+
+    @rpc
+    async def DeleteEventHandler(
+        self, request: pb.DeleteEventHandlerRequest, namespace: str, _: Context
+    ) -> pb.DeleteEventHandlerResponse:
+        await self._definitions.delete(namespace, Shelf.EVENT_HANDLERS, request.name, 0)
+        return pb.DeleteEventHandlerResponse()

@@ -3,8 +3,8 @@
 from msgspec import structs
 
 from stretto_control_plane.queries import RunDetails, TaskDetails
-from stretto_model.keys import TaskAddress
-from stretto_model.records import Outcome
+from stretto_model.keys import RunKey, TaskAddress
+from stretto_model.records import Outcome, Starter
 from stretto_model.remaining import Remaining, WorkCounts, WorkItem
 from stretto_proto.v1 import records_pb2, remaining_pb2
 
@@ -14,7 +14,7 @@ def _text(payload: bytes | None) -> str | None:
 
 
 def workflow_message(details: RunDetails) -> records_pb2.Workflow:
-    run = details.run
+    run, parent = details.run, details.run.parent
     return records_pb2.Workflow(
         workflow_id=details.key.id,
         name=run.name,
@@ -27,7 +27,14 @@ def workflow_message(details: RunDetails) -> records_pb2.Workflow:
         ended_at_ms=run.ended_at,
         input_json=_text(details.input),
         output_json=_text(details.output),
+        variables_json=_text(details.variables),
+        parent_workflow_id=parent.run_id if parent else "",
+        parent_task_id=_task_id(details.key.namespace, parent) if parent else "",
     )
+
+
+def _task_id(namespace: str, starter: Starter) -> str:
+    return TaskAddress(RunKey(namespace, starter.run_id), starter.subject).id
 
 
 def task_message(details: TaskDetails) -> records_pb2.Task:
@@ -49,6 +56,10 @@ def task_message(details: TaskDetails) -> records_pb2.Task:
         input_json=_text(details.input),
         output_json=_text(details.output),
         late_result=_late_result(late, details.late_output) if late else None,
+        sub_workflow_id=task.child_id,
+        domain=task.domain,
+        rounds=task.place.rounds,
+        superseded=not details.is_current,
     )
 
 

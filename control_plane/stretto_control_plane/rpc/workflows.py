@@ -3,33 +3,16 @@
 from contextlib import aclosing
 
 from stretto_control_plane.plane import ControlPlane
+from stretto_control_plane.queries import RunDetails, TaskDetails
 from stretto_control_plane.rpc.messages import remaining_message, task_message, workflow_message
-from stretto_control_plane.starts import StartRequest
-from stretto_model.commands import Idempotency
-from stretto_model.errors import InvalidArgument
-from stretto_model.keys import run_key
-from stretto_model.payloads import EMPTY
+from stretto_control_plane.rpc.requests import start_request, trial
+from stretto_control_plane.rpc.steering import Steering
+from stretto_model.keys import RunKey, run_key
+from stretto_model.statuses import OPEN_RUN
 from stretto_proto.v1 import records_pb2
 from stretto_proto.v1 import workflows_pb2 as pb
 from stretto_proto.v1.workflows_pb2_grpc import WorkflowServiceServicer
 from stretto_serving.calls import Context, rpc
-
-
-def _start_request(request: pb.StartWorkflowRequest) -> StartRequest:
-    if request.idempotency_strategy not in pb.IdempotencyStrategy.values():
-        raise InvalidArgument("This server does not know that idempotency strategy.")
-    return StartRequest(
-        request.name,
-        request.version if request.HasField("version") else None,
-        request.input_json.encode() or EMPTY,
-        request.request_id,
-        request.idempotency_key,
-        Idempotency.FAIL
-        if request.idempotency_strategy == pb.IDEMPOTENCY_STRATEGY_FAIL
-        else Idempotency.RETURN_EXISTING,
-        request.correlation_id,
-        request.priority,
-    )
 
 
 class WorkflowService(WorkflowServiceServicer):
@@ -37,19 +20,21 @@ class WorkflowService(WorkflowServiceServicer):
         self._starts = plane.starts
         self._commands = plane.commands
         self._queries = plane.queries
+        self._evaluators = plane.evaluators
+        self._steering = Steering(plane)
 
     @rpc
     async def StartWorkflow(
         self, request: pb.StartWorkflowRequest, namespace: str, _: Context
     ) -> pb.StartWorkflowResponse:
-        key, created = await self._starts.start(namespace, _start_request(request))
+        key, created = await self._starts.start(namespace, start_request(request))
         return pb.StartWorkflowResponse(workflow_id=key.id, created=created)
 
     @rpc
     async def ExecuteWorkflow(
         self, request: pb.ExecuteWorkflowRequest, namespace: str, _: Context
     ) -> pb.ExecuteWorkflowResponse:
-        details = await self._starts.execute(namespace, _start_request(request.start))
+        details = await self._starts.execute(namespace, start_request(request.start))
         return pb.ExecuteWorkflowResponse(workflow=workflow_message(details))
 
     @rpc
@@ -60,6 +45,7 @@ class WorkflowService(WorkflowServiceServicer):
             run_key(namespace, request.workflow_id),
             with_input=request.include_input,
             with_output=request.include_output,
+            with_variables=request.include_variables,
             wait=request.wait,
         )
         return pb.GetWorkflowResponse(workflow=workflow_message(details))
@@ -73,6 +59,7 @@ class WorkflowService(WorkflowServiceServicer):
             request.page_size,
             request.page_token,
             with_payloads=request.include_payloads,
+            with_superseded=request.include_superseded,
         )
         return pb.ListTasksResponse(tasks=map(task_message, page), next_page_token=token)
 
@@ -103,20 +90,86 @@ class WorkflowService(WorkflowServiceServicer):
     async def PauseWorkflow(
         self, request: pb.PauseWorkflowRequest, namespace: str, _: Context
     ) -> pb.PauseWorkflowResponse:
-        await self._commands.pause(run_key(namespace, request.workflow_id), request.request_id)
+        await self._steering.one(namespace, request)
         return pb.PauseWorkflowResponse()
 
     @rpc
     async def ResumeWorkflow(
         self, request: pb.ResumeWorkflowRequest, namespace: str, _: Context
     ) -> pb.ResumeWorkflowResponse:
-        await self._commands.resume(run_key(namespace, request.workflow_id), request.request_id)
+        await self._steering.one(namespace, request)
         return pb.ResumeWorkflowResponse()
 
     @rpc
     async def TerminateWorkflow(
         self, request: pb.TerminateWorkflowRequest, namespace: str, _: Context
     ) -> pb.TerminateWorkflowResponse:
-        key = run_key(namespace, request.workflow_id)
-        await self._commands.terminate(key, request.request_id, request.reason)
+        await self._steering.one(namespace, request)
         return pb.TerminateWorkflowResponse()
+
+    @rpc
+    async def RestartWorkflow(
+        self, request: pb.RestartWorkflowRequest, namespace: str, _: Context
+    ) -> pb.RestartWorkflowResponse:
+        await self._steering.one(namespace, request)
+        return pb.RestartWorkflowResponse()
+
+    @rpc
+    async def RetryWorkflow(
+        self, request: pb.RetryWorkflowRequest, namespace: str, _: Context
+    ) -> pb.RetryWorkflowResponse:
+        await self._steering.one(namespace, request)
+        return pb.RetryWorkflowResponse()
+
+    @rpc
+    async def RerunWorkflow(
+        self, request: pb.RerunWorkflowRequest, namespace: str, _: Context
+    ) -> pb.RerunWorkflowResponse:
+        await self._steering.one(namespace, request)
+        return pb.RerunWorkflowResponse()
+
+    @rpc
+    async def SkipTask(
+        self, request: pb.SkipTaskRequest, namespace: str, _: Context
+    ) -> pb.SkipTaskResponse:
+        await self._steering.one(namespace, request)
+        return pb.SkipTaskResponse()
+
+    @rpc
+    async def DeleteWorkflow(
+        self, request: pb.DeleteWorkflowRequest, namespace: str, _: Context
+    ) -> pb.DeleteWorkflowResponse:
+        await self._steering.one(namespace, request)
+        return pb.DeleteWorkflowResponse()
+
+    @rpc
+    async def SignalWorkflow(
+        self, request: pb.SignalWorkflowRequest, namespace: str, _: Context
+    ) -> pb.SignalWorkflowResponse:
+        return pb.SignalWorkflowResponse(task_id=await self._steering.one(namespace, request))
+
+    @rpc
+    async def SteerWorkflows(
+        self, request: pb.SteerWorkflowsRequest, namespace: str, _: Context
+    ) -> pb.SteerWorkflowsResponse:
+        return pb.SteerWorkflowsResponse(refusals=await self._steering.many(namespace, request))
+
+    @rpc
+    async def EvaluateWorkflow(
+        self, request: pb.EvaluateWorkflowRequest, namespace: str, _: Context
+    ) -> pb.EvaluateWorkflowResponse:
+        await self._commands.evaluate_now(run_key(namespace, request.workflow_id))
+        return pb.EvaluateWorkflowResponse()
+
+    @rpc
+    async def DryRunWorkflow(
+        self, request: pb.DryRunWorkflowRequest, namespace: str, _: Context
+    ) -> pb.DryRunWorkflowResponse:
+        report = await self._evaluators.dry_run(namespace, trial(request))
+        key = RunKey(namespace, report.workflow_id)
+        output = None if report.run.status in OPEN_RUN else report.output
+        run = RunDetails(key, report.run, report.input, output, report.variables)
+        tasks = [TaskDetails(key, each.row, True, each.input, each.output) for each in report.tasks]
+        return pb.DryRunWorkflowResponse(
+            workflow=workflow_message(run), tasks=map(task_message, tasks)
+        )

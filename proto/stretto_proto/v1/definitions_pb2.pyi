@@ -45,6 +45,8 @@ Global___Problem: _TypeAlias = Problem  # noqa: Y015
 
 @_typing.final
 class RegisterWorkflowDefinitionRequest(_message.Message):
+    """A workflow definition to store."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     DEFINITION_JSON_FIELD_NUMBER: _builtins.int
@@ -68,6 +70,8 @@ Global___RegisterWorkflowDefinitionRequest: _TypeAlias = RegisterWorkflowDefinit
 
 @_typing.final
 class RegisterWorkflowDefinitionResponse(_message.Message):
+    """What was stored, and what looks mistaken in it."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     NAME_FIELD_NUMBER: _builtins.int
@@ -94,6 +98,8 @@ Global___RegisterWorkflowDefinitionResponse: _TypeAlias = RegisterWorkflowDefini
 
 @_typing.final
 class GetWorkflowDefinitionRequest(_message.Message):
+    """Names the workflow definition to read."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     NAME_FIELD_NUMBER: _builtins.int
@@ -119,6 +125,8 @@ Global___GetWorkflowDefinitionRequest: _TypeAlias = GetWorkflowDefinitionRequest
 
 @_typing.final
 class GetWorkflowDefinitionResponse(_message.Message):
+    """The definition, with every field that was given."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     DEFINITION_JSON_FIELD_NUMBER: _builtins.int
@@ -138,6 +146,8 @@ Global___GetWorkflowDefinitionResponse: _TypeAlias = GetWorkflowDefinitionRespon
 
 @_typing.final
 class ListWorkflowDefinitionsRequest(_message.Message):
+    """Asks for a page of workflow definitions."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
@@ -161,6 +171,8 @@ Global___ListWorkflowDefinitionsRequest: _TypeAlias = ListWorkflowDefinitionsReq
 
 @_typing.final
 class WorkflowVersion(_message.Message):
+    """Names one workflow definition."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     NAME_FIELD_NUMBER: _builtins.int
@@ -183,6 +195,8 @@ Global___WorkflowVersion: _TypeAlias = WorkflowVersion  # noqa: Y015
 
 @_typing.final
 class ListWorkflowDefinitionsResponse(_message.Message):
+    """A page of workflow definitions."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     DEFINITIONS_FIELD_NUMBER: _builtins.int
@@ -207,6 +221,8 @@ Global___ListWorkflowDefinitionsResponse: _TypeAlias = ListWorkflowDefinitionsRe
 
 @_typing.final
 class DeleteWorkflowDefinitionRequest(_message.Message):
+    """Names the version to remove."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     NAME_FIELD_NUMBER: _builtins.int
@@ -229,6 +245,8 @@ Global___DeleteWorkflowDefinitionRequest: _TypeAlias = DeleteWorkflowDefinitionR
 
 @_typing.final
 class DeleteWorkflowDefinitionResponse(_message.Message):
+    """The version is gone. A repeat is answered with NOT_FOUND."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     def __init__(
@@ -244,6 +262,8 @@ Global___DeleteWorkflowDefinitionResponse: _TypeAlias = DeleteWorkflowDefinition
 
 @_typing.final
 class RegisterTaskDefinitionRequest(_message.Message):
+    """A task definition to store."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     DEFINITION_JSON_FIELD_NUMBER: _builtins.int
@@ -263,6 +283,8 @@ Global___RegisterTaskDefinitionRequest: _TypeAlias = RegisterTaskDefinitionReque
 
 @_typing.final
 class RegisterTaskDefinitionResponse(_message.Message):
+    """What was stored, and what looks mistaken in it."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     NAME_FIELD_NUMBER: _builtins.int
@@ -286,6 +308,8 @@ Global___RegisterTaskDefinitionResponse: _TypeAlias = RegisterTaskDefinitionResp
 
 @_typing.final
 class GetTaskDefinitionRequest(_message.Message):
+    """Names the task definition to read."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     NAME_FIELD_NUMBER: _builtins.int
@@ -305,6 +329,8 @@ Global___GetTaskDefinitionRequest: _TypeAlias = GetTaskDefinitionRequest  # noqa
 
 @_typing.final
 class GetTaskDefinitionResponse(_message.Message):
+    """The definition, with every field that was given."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     DEFINITION_JSON_FIELD_NUMBER: _builtins.int
@@ -324,6 +350,8 @@ Global___GetTaskDefinitionResponse: _TypeAlias = GetTaskDefinitionResponse  # no
 
 @_typing.final
 class ListTaskDefinitionsRequest(_message.Message):
+    """Asks for a page of task definitions."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
@@ -347,6 +375,8 @@ Global___ListTaskDefinitionsRequest: _TypeAlias = ListTaskDefinitionsRequest  # 
 
 @_typing.final
 class ListTaskDefinitionsResponse(_message.Message):
+    """A page of task definitions."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     NAMES_FIELD_NUMBER: _builtins.int
@@ -371,6 +401,8 @@ Global___ListTaskDefinitionsResponse: _TypeAlias = ListTaskDefinitionsResponse  
 
 @_typing.final
 class DeleteTaskDefinitionRequest(_message.Message):
+    """Names the task definition to remove."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     NAME_FIELD_NUMBER: _builtins.int
@@ -390,6 +422,8 @@ Global___DeleteTaskDefinitionRequest: _TypeAlias = DeleteTaskDefinitionRequest  
 
 @_typing.final
 class DeleteTaskDefinitionResponse(_message.Message):
+    """The definition is gone. A repeat is answered with NOT_FOUND."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     def __init__(
@@ -402,3 +436,184 @@ class DeleteTaskDefinitionResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___DeleteTaskDefinitionResponse: _TypeAlias = DeleteTaskDefinitionResponse  # noqa: Y015
+
+@_typing.final
+class RegisterEventHandlerRequest(_message.Message):
+    """An event handler to store."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DEFINITION_JSON_FIELD_NUMBER: _builtins.int
+    OVERWRITE_FIELD_NUMBER: _builtins.int
+    definition_json: _builtins.str
+    overwrite: _builtins.bool
+    """Replace a different handler of the same name instead of failing."""
+    def __init__(
+        self,
+        *,
+        definition_json: _builtins.str = ...,
+        overwrite: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["definition_json", b"definition_json", "overwrite", b"overwrite"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RegisterEventHandlerRequest: _TypeAlias = RegisterEventHandlerRequest  # noqa: Y015
+
+@_typing.final
+class RegisterEventHandlerResponse(_message.Message):
+    """What was stored, and what looks mistaken in it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedCompositeFieldContainer[Global___Problem]: ...
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        warnings: _abc.Iterable[Global___Problem] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "warnings", b"warnings"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RegisterEventHandlerResponse: _TypeAlias = RegisterEventHandlerResponse  # noqa: Y015
+
+@_typing.final
+class GetEventHandlerRequest(_message.Message):
+    """Names the event handler to read."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetEventHandlerRequest: _TypeAlias = GetEventHandlerRequest  # noqa: Y015
+
+@_typing.final
+class GetEventHandlerResponse(_message.Message):
+    """The handler, with every field that was given."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DEFINITION_JSON_FIELD_NUMBER: _builtins.int
+    definition_json: _builtins.str
+    def __init__(
+        self,
+        *,
+        definition_json: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["definition_json", b"definition_json"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetEventHandlerResponse: _TypeAlias = GetEventHandlerResponse  # noqa: Y015
+
+@_typing.final
+class ListEventHandlersRequest(_message.Message):
+    """Asks for a page of event handlers."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    page_size: _builtins.int
+    """100 when zero, at most 1,000."""
+    page_token: _builtins.str
+    def __init__(
+        self,
+        *,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListEventHandlersRequest: _TypeAlias = ListEventHandlersRequest  # noqa: Y015
+
+@_typing.final
+class ListEventHandlersResponse(_message.Message):
+    """A page of event handlers."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAMES_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    """Empty after the last page."""
+    @_builtins.property
+    def names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        names: _abc.Iterable[_builtins.str] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["names", b"names", "next_page_token", b"next_page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListEventHandlersResponse: _TypeAlias = ListEventHandlersResponse  # noqa: Y015
+
+@_typing.final
+class DeleteEventHandlerRequest(_message.Message):
+    """Names the event handler to remove."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeleteEventHandlerRequest: _TypeAlias = DeleteEventHandlerRequest  # noqa: Y015
+
+@_typing.final
+class DeleteEventHandlerResponse(_message.Message):
+    """The handler is gone. A repeat is answered with NOT_FOUND."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeleteEventHandlerResponse: _TypeAlias = DeleteEventHandlerResponse  # noqa: Y015

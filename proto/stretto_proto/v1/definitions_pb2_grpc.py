@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class DefinitionServiceStub:
-    """Versioned workflow definitions, and task definitions, in Conductor's JSON.
+    """Versioned workflow definitions, task definitions and event handlers, in Conductor's JSON.
 
     Every call of every service acts in the namespace named by the metadata key
     `x-stretto-namespace`, or in `default`. An error carries a google.rpc.ErrorInfo whose reason is
@@ -79,10 +79,30 @@ class DefinitionServiceStub:
                 request_serializer=stretto__proto_dot_v1_dot_definitions__pb2.DeleteTaskDefinitionRequest.SerializeToString,
                 response_deserializer=stretto__proto_dot_v1_dot_definitions__pb2.DeleteTaskDefinitionResponse.FromString,
                 _registered_method=True)
+        self.RegisterEventHandler = channel.unary_unary(
+                '/stretto.v1.DefinitionService/RegisterEventHandler',
+                request_serializer=stretto__proto_dot_v1_dot_definitions__pb2.RegisterEventHandlerRequest.SerializeToString,
+                response_deserializer=stretto__proto_dot_v1_dot_definitions__pb2.RegisterEventHandlerResponse.FromString,
+                _registered_method=True)
+        self.GetEventHandler = channel.unary_unary(
+                '/stretto.v1.DefinitionService/GetEventHandler',
+                request_serializer=stretto__proto_dot_v1_dot_definitions__pb2.GetEventHandlerRequest.SerializeToString,
+                response_deserializer=stretto__proto_dot_v1_dot_definitions__pb2.GetEventHandlerResponse.FromString,
+                _registered_method=True)
+        self.ListEventHandlers = channel.unary_unary(
+                '/stretto.v1.DefinitionService/ListEventHandlers',
+                request_serializer=stretto__proto_dot_v1_dot_definitions__pb2.ListEventHandlersRequest.SerializeToString,
+                response_deserializer=stretto__proto_dot_v1_dot_definitions__pb2.ListEventHandlersResponse.FromString,
+                _registered_method=True)
+        self.DeleteEventHandler = channel.unary_unary(
+                '/stretto.v1.DefinitionService/DeleteEventHandler',
+                request_serializer=stretto__proto_dot_v1_dot_definitions__pb2.DeleteEventHandlerRequest.SerializeToString,
+                response_deserializer=stretto__proto_dot_v1_dot_definitions__pb2.DeleteEventHandlerResponse.FromString,
+                _registered_method=True)
 
 
 class DefinitionServiceServicer:
-    """Versioned workflow definitions, and task definitions, in Conductor's JSON.
+    """Versioned workflow definitions, task definitions and event handlers, in Conductor's JSON.
 
     Every call of every service acts in the namespace named by the metadata key
     `x-stretto-namespace`, or in `default`. An error carries a google.rpc.ErrorInfo whose reason is
@@ -145,6 +165,34 @@ class DefinitionServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def RegisterEventHandler(self, request, context):
+        """Stores what is to happen when an EVENT task publishes. Repeating it changes nothing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetEventHandler(self, request, context):
+        """Returns an event handler as it was registered.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListEventHandlers(self, request, context):
+        """Lists names in ascending order.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteEventHandler(self, request, context):
+        """Removes an event handler.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_DefinitionServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -188,6 +236,26 @@ def add_DefinitionServiceServicer_to_server(servicer, server):
                     request_deserializer=stretto__proto_dot_v1_dot_definitions__pb2.DeleteTaskDefinitionRequest.FromString,
                     response_serializer=stretto__proto_dot_v1_dot_definitions__pb2.DeleteTaskDefinitionResponse.SerializeToString,
             ),
+            'RegisterEventHandler': grpc.unary_unary_rpc_method_handler(
+                    servicer.RegisterEventHandler,
+                    request_deserializer=stretto__proto_dot_v1_dot_definitions__pb2.RegisterEventHandlerRequest.FromString,
+                    response_serializer=stretto__proto_dot_v1_dot_definitions__pb2.RegisterEventHandlerResponse.SerializeToString,
+            ),
+            'GetEventHandler': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetEventHandler,
+                    request_deserializer=stretto__proto_dot_v1_dot_definitions__pb2.GetEventHandlerRequest.FromString,
+                    response_serializer=stretto__proto_dot_v1_dot_definitions__pb2.GetEventHandlerResponse.SerializeToString,
+            ),
+            'ListEventHandlers': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListEventHandlers,
+                    request_deserializer=stretto__proto_dot_v1_dot_definitions__pb2.ListEventHandlersRequest.FromString,
+                    response_serializer=stretto__proto_dot_v1_dot_definitions__pb2.ListEventHandlersResponse.SerializeToString,
+            ),
+            'DeleteEventHandler': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteEventHandler,
+                    request_deserializer=stretto__proto_dot_v1_dot_definitions__pb2.DeleteEventHandlerRequest.FromString,
+                    response_serializer=stretto__proto_dot_v1_dot_definitions__pb2.DeleteEventHandlerResponse.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'stretto.v1.DefinitionService', rpc_method_handlers)
@@ -197,7 +265,7 @@ def add_DefinitionServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class DefinitionService:
-    """Versioned workflow definitions, and task definitions, in Conductor's JSON.
+    """Versioned workflow definitions, task definitions and event handlers, in Conductor's JSON.
 
     Every call of every service acts in the namespace named by the metadata key
     `x-stretto-namespace`, or in `default`. An error carries a google.rpc.ErrorInfo whose reason is
@@ -410,6 +478,114 @@ class DefinitionService:
             '/stretto.v1.DefinitionService/DeleteTaskDefinition',
             stretto__proto_dot_v1_dot_definitions__pb2.DeleteTaskDefinitionRequest.SerializeToString,
             stretto__proto_dot_v1_dot_definitions__pb2.DeleteTaskDefinitionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RegisterEventHandler(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/stretto.v1.DefinitionService/RegisterEventHandler',
+            stretto__proto_dot_v1_dot_definitions__pb2.RegisterEventHandlerRequest.SerializeToString,
+            stretto__proto_dot_v1_dot_definitions__pb2.RegisterEventHandlerResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetEventHandler(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/stretto.v1.DefinitionService/GetEventHandler',
+            stretto__proto_dot_v1_dot_definitions__pb2.GetEventHandlerRequest.SerializeToString,
+            stretto__proto_dot_v1_dot_definitions__pb2.GetEventHandlerResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListEventHandlers(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/stretto.v1.DefinitionService/ListEventHandlers',
+            stretto__proto_dot_v1_dot_definitions__pb2.ListEventHandlersRequest.SerializeToString,
+            stretto__proto_dot_v1_dot_definitions__pb2.ListEventHandlersResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteEventHandler(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/stretto.v1.DefinitionService/DeleteEventHandler',
+            stretto__proto_dot_v1_dot_definitions__pb2.DeleteEventHandlerRequest.SerializeToString,
+            stretto__proto_dot_v1_dot_definitions__pb2.DeleteEventHandlerResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -27,7 +27,7 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class DefinitionServiceStub:
-    """Versioned workflow definitions, and task definitions, in Conductor's JSON.
+    """Versioned workflow definitions, task definitions and event handlers, in Conductor's JSON.
 
     Every call of every service acts in the namespace named by the metadata key
     `x-stretto-namespace`, or in `default`. An error carries a google.rpc.ErrorInfo whose reason is
@@ -54,10 +54,18 @@ class DefinitionServiceStub:
     """Lists names in ascending order."""
     DeleteTaskDefinition: _grpc.UnaryUnaryMultiCallable[_definitions_pb2.DeleteTaskDefinitionRequest, _definitions_pb2.DeleteTaskDefinitionResponse]
     """Removes a task definition."""
+    RegisterEventHandler: _grpc.UnaryUnaryMultiCallable[_definitions_pb2.RegisterEventHandlerRequest, _definitions_pb2.RegisterEventHandlerResponse]
+    """Stores what is to happen when an EVENT task publishes. Repeating it changes nothing."""
+    GetEventHandler: _grpc.UnaryUnaryMultiCallable[_definitions_pb2.GetEventHandlerRequest, _definitions_pb2.GetEventHandlerResponse]
+    """Returns an event handler as it was registered."""
+    ListEventHandlers: _grpc.UnaryUnaryMultiCallable[_definitions_pb2.ListEventHandlersRequest, _definitions_pb2.ListEventHandlersResponse]
+    """Lists names in ascending order."""
+    DeleteEventHandler: _grpc.UnaryUnaryMultiCallable[_definitions_pb2.DeleteEventHandlerRequest, _definitions_pb2.DeleteEventHandlerResponse]
+    """Removes an event handler."""
 
 @_typing.type_check_only
 class DefinitionServiceAsyncStub(DefinitionServiceStub):
-    """Versioned workflow definitions, and task definitions, in Conductor's JSON.
+    """Versioned workflow definitions, task definitions and event handlers, in Conductor's JSON.
 
     Every call of every service acts in the namespace named by the metadata key
     `x-stretto-namespace`, or in `default`. An error carries a google.rpc.ErrorInfo whose reason is
@@ -81,9 +89,17 @@ class DefinitionServiceAsyncStub(DefinitionServiceStub):
     """Lists names in ascending order."""
     DeleteTaskDefinition: _aio.UnaryUnaryMultiCallable[_definitions_pb2.DeleteTaskDefinitionRequest, _definitions_pb2.DeleteTaskDefinitionResponse]  # type: ignore[assignment]
     """Removes a task definition."""
+    RegisterEventHandler: _aio.UnaryUnaryMultiCallable[_definitions_pb2.RegisterEventHandlerRequest, _definitions_pb2.RegisterEventHandlerResponse]  # type: ignore[assignment]
+    """Stores what is to happen when an EVENT task publishes. Repeating it changes nothing."""
+    GetEventHandler: _aio.UnaryUnaryMultiCallable[_definitions_pb2.GetEventHandlerRequest, _definitions_pb2.GetEventHandlerResponse]  # type: ignore[assignment]
+    """Returns an event handler as it was registered."""
+    ListEventHandlers: _aio.UnaryUnaryMultiCallable[_definitions_pb2.ListEventHandlersRequest, _definitions_pb2.ListEventHandlersResponse]  # type: ignore[assignment]
+    """Lists names in ascending order."""
+    DeleteEventHandler: _aio.UnaryUnaryMultiCallable[_definitions_pb2.DeleteEventHandlerRequest, _definitions_pb2.DeleteEventHandlerResponse]  # type: ignore[assignment]
+    """Removes an event handler."""
 
 class DefinitionServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Versioned workflow definitions, and task definitions, in Conductor's JSON.
+    """Versioned workflow definitions, task definitions and event handlers, in Conductor's JSON.
 
     Every call of every service acts in the namespace named by the metadata key
     `x-stretto-namespace`, or in `default`. An error carries a google.rpc.ErrorInfo whose reason is
@@ -153,5 +169,37 @@ class DefinitionServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_definitions_pb2.DeleteTaskDefinitionResponse, _abc.Awaitable[_definitions_pb2.DeleteTaskDefinitionResponse]]:
         """Removes a task definition."""
+
+    @_abc_1.abstractmethod
+    def RegisterEventHandler(
+        self,
+        request: _definitions_pb2.RegisterEventHandlerRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_definitions_pb2.RegisterEventHandlerResponse, _abc.Awaitable[_definitions_pb2.RegisterEventHandlerResponse]]:
+        """Stores what is to happen when an EVENT task publishes. Repeating it changes nothing."""
+
+    @_abc_1.abstractmethod
+    def GetEventHandler(
+        self,
+        request: _definitions_pb2.GetEventHandlerRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_definitions_pb2.GetEventHandlerResponse, _abc.Awaitable[_definitions_pb2.GetEventHandlerResponse]]:
+        """Returns an event handler as it was registered."""
+
+    @_abc_1.abstractmethod
+    def ListEventHandlers(
+        self,
+        request: _definitions_pb2.ListEventHandlersRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_definitions_pb2.ListEventHandlersResponse, _abc.Awaitable[_definitions_pb2.ListEventHandlersResponse]]:
+        """Lists names in ascending order."""
+
+    @_abc_1.abstractmethod
+    def DeleteEventHandler(
+        self,
+        request: _definitions_pb2.DeleteEventHandlerRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_definitions_pb2.DeleteEventHandlerResponse, _abc.Awaitable[_definitions_pb2.DeleteEventHandlerResponse]]:
+        """Removes an event handler."""
 
 def add_DefinitionServiceServicer_to_server(servicer: DefinitionServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

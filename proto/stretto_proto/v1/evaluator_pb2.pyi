@@ -18,6 +18,8 @@ DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
 class DescribeProgressRequest(_message.Message):
+    """Names the run whose tasks to count."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     WORKFLOW_ID_FIELD_NUMBER: _builtins.int
@@ -37,6 +39,8 @@ Global___DescribeProgressRequest: _TypeAlias = DescribeProgressRequest  # noqa: 
 
 @_typing.final
 class DescribeProgressResponse(_message.Message):
+    """A `stretto_model.messages.RunUpdate`."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     PROGRESS_JSON_FIELD_NUMBER: _builtins.int
@@ -56,6 +60,8 @@ Global___DescribeProgressResponse: _TypeAlias = DescribeProgressResponse  # noqa
 
 @_typing.final
 class DescribeRemainingRequest(_message.Message):
+    """Names the run to describe."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     WORKFLOW_ID_FIELD_NUMBER: _builtins.int
@@ -75,6 +81,8 @@ Global___DescribeRemainingRequest: _TypeAlias = DescribeRemainingRequest  # noqa
 
 @_typing.final
 class DescribeRemainingResponse(_message.Message):
+    """A `stretto_model.remaining.Remaining`."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     REMAINING_JSON_FIELD_NUMBER: _builtins.int
@@ -94,6 +102,8 @@ Global___DescribeRemainingResponse: _TypeAlias = DescribeRemainingResponse  # no
 
 @_typing.final
 class EvaluateNowRequest(_message.Message):
+    """Names the run to evaluate."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     WORKFLOW_ID_FIELD_NUMBER: _builtins.int
@@ -113,6 +123,8 @@ Global___EvaluateNowRequest: _TypeAlias = EvaluateNowRequest  # noqa: Y015
 
 @_typing.final
 class EvaluateNowResponse(_message.Message):
+    """The step is committed."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     def __init__(
@@ -128,6 +140,8 @@ Global___EvaluateNowResponse: _TypeAlias = EvaluateNowResponse  # noqa: Y015
 
 @_typing.final
 class DryRunRequest(_message.Message):
+    """A `stretto_model.trials.Trial`."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     TRIAL_JSON_FIELD_NUMBER: _builtins.int
@@ -147,6 +161,8 @@ Global___DryRunRequest: _TypeAlias = DryRunRequest  # noqa: Y015
 
 @_typing.final
 class DryRunResponse(_message.Message):
+    """A `stretto_model.trials.TrialReport`."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     REPORT_JSON_FIELD_NUMBER: _builtins.int
@@ -166,6 +182,8 @@ Global___DryRunResponse: _TypeAlias = DryRunResponse  # noqa: Y015
 
 @_typing.final
 class GetCountersRequest(_message.Message):
+    """Asks for the counters of the process that answers."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     def __init__(
@@ -181,6 +199,8 @@ Global___GetCountersRequest: _TypeAlias = GetCountersRequest  # noqa: Y015
 
 @_typing.final
 class GetCountersResponse(_message.Message):
+    """Totals since the process started."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     EVALUATIONS_FIELD_NUMBER: _builtins.int

@@ -3,8 +3,10 @@
 isort:skip_file
 """
 
+from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 import builtins as _builtins
 import sys
@@ -100,6 +102,9 @@ class Workflow(_message.Message):
     ENDED_AT_MS_FIELD_NUMBER: _builtins.int
     INPUT_JSON_FIELD_NUMBER: _builtins.int
     OUTPUT_JSON_FIELD_NUMBER: _builtins.int
+    VARIABLES_JSON_FIELD_NUMBER: _builtins.int
+    PARENT_WORKFLOW_ID_FIELD_NUMBER: _builtins.int
+    PARENT_TASK_ID_FIELD_NUMBER: _builtins.int
     workflow_id: _builtins.str
     name: _builtins.str
     version: _builtins.int
@@ -114,6 +119,11 @@ class Workflow(_message.Message):
     """Present when asked for."""
     output_json: _builtins.str
     """Present when asked for and the run has ended."""
+    variables_json: _builtins.str
+    """What SET_VARIABLE tasks have set. Present when asked for."""
+    parent_workflow_id: _builtins.str
+    """For a sub-workflow, the run that waits for it, and the SUB_WORKFLOW task there."""
+    parent_task_id: _builtins.str
     def __init__(
         self,
         *,
@@ -128,19 +138,26 @@ class Workflow(_message.Message):
         ended_at_ms: _builtins.int = ...,
         input_json: _builtins.str | None = ...,
         output_json: _builtins.str | None = ...,
+        variables_json: _builtins.str | None = ...,
+        parent_workflow_id: _builtins.str = ...,
+        parent_task_id: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_input_json", b"_input_json", "_output_json", b"_output_json", "input_json", b"input_json", "output_json", b"output_json"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_input_json", b"_input_json", "_output_json", b"_output_json", "_variables_json", b"_variables_json", "input_json", b"input_json", "output_json", b"output_json", "variables_json", b"variables_json"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_input_json", b"_input_json", "_output_json", b"_output_json", "correlation_id", b"correlation_id", "ended_at_ms", b"ended_at_ms", "input_json", b"input_json", "name", b"name", "output_json", b"output_json", "priority", b"priority", "reason", b"reason", "started_at_ms", b"started_at_ms", "status", b"status", "version", b"version", "workflow_id", b"workflow_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_input_json", b"_input_json", "_output_json", b"_output_json", "_variables_json", b"_variables_json", "correlation_id", b"correlation_id", "ended_at_ms", b"ended_at_ms", "input_json", b"input_json", "name", b"name", "output_json", b"output_json", "parent_task_id", b"parent_task_id", "parent_workflow_id", b"parent_workflow_id", "priority", b"priority", "reason", b"reason", "started_at_ms", b"started_at_ms", "status", b"status", "variables_json", b"variables_json", "version", b"version", "workflow_id", b"workflow_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__input_json: _TypeAlias = _typing.Literal["input_json"]  # noqa: Y015
     _WhichOneofArgType__input_json: _TypeAlias = _typing.Literal["_input_json", b"_input_json"]  # noqa: Y015
     _WhichOneofReturnType__output_json: _TypeAlias = _typing.Literal["output_json"]  # noqa: Y015
     _WhichOneofArgType__output_json: _TypeAlias = _typing.Literal["_output_json", b"_output_json"]  # noqa: Y015
+    _WhichOneofReturnType__variables_json: _TypeAlias = _typing.Literal["variables_json"]  # noqa: Y015
+    _WhichOneofArgType__variables_json: _TypeAlias = _typing.Literal["_variables_json", b"_variables_json"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__input_json) -> _WhichOneofReturnType__input_json | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__output_json) -> _WhichOneofReturnType__output_json | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__variables_json) -> _WhichOneofReturnType__variables_json | None: ...
 
 Global___Workflow: _TypeAlias = Workflow  # noqa: Y015
 
@@ -197,12 +214,16 @@ class Task(_message.Message):
     INPUT_JSON_FIELD_NUMBER: _builtins.int
     OUTPUT_JSON_FIELD_NUMBER: _builtins.int
     LATE_RESULT_FIELD_NUMBER: _builtins.int
+    SUB_WORKFLOW_ID_FIELD_NUMBER: _builtins.int
+    DOMAIN_FIELD_NUMBER: _builtins.int
+    ROUNDS_FIELD_NUMBER: _builtins.int
+    SUPERSEDED_FIELD_NUMBER: _builtins.int
     task_id: _builtins.str
     workflow_id: _builtins.str
     ref: _builtins.str
-    """The `taskReferenceName`."""
+    """The `taskReferenceName`, with the round of each loop around it, as in `poll__3`."""
     task_type: _builtins.str
-    """The queue of a worker's task, or FORK or JOIN."""
+    """The name of a worker's task, or else a type such as JOIN or HTTP."""
     status: Global___TaskStatus.ValueType
     reason: _builtins.str
     """Why it did not complete."""
@@ -217,8 +238,18 @@ class Task(_message.Message):
     input_json: _builtins.str
     """Present when asked for."""
     output_json: _builtins.str
+    sub_workflow_id: _builtins.str
+    """The run that it started."""
+    domain: _builtins.str
+    """Only workers of this domain receive it."""
+    superseded: _builtins.bool
+    """A restart, a rerun or `keepLastN` has set it aside."""
     @_builtins.property
     def late_result(self) -> Global___LateResult: ...
+    @_builtins.property
+    def rounds(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The round of each loop around it, outermost first, counted from 1."""
+
     def __init__(
         self,
         *,
@@ -237,10 +268,14 @@ class Task(_message.Message):
         input_json: _builtins.str | None = ...,
         output_json: _builtins.str | None = ...,
         late_result: Global___LateResult | None = ...,
+        sub_workflow_id: _builtins.str = ...,
+        domain: _builtins.str = ...,
+        rounds: _abc.Iterable[_builtins.int] | None = ...,
+        superseded: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_input_json", b"_input_json", "_output_json", b"_output_json", "input_json", b"input_json", "late_result", b"late_result", "output_json", b"output_json"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_input_json", b"_input_json", "_output_json", b"_output_json", "attempt", b"attempt", "ended_at_ms", b"ended_at_ms", "input_json", b"input_json", "late_result", b"late_result", "output_json", b"output_json", "reason", b"reason", "ref", b"ref", "retried", b"retried", "scheduled_at_ms", b"scheduled_at_ms", "started_at_ms", b"started_at_ms", "status", b"status", "task_id", b"task_id", "task_type", b"task_type", "worker_id", b"worker_id", "workflow_id", b"workflow_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_input_json", b"_input_json", "_output_json", b"_output_json", "attempt", b"attempt", "domain", b"domain", "ended_at_ms", b"ended_at_ms", "input_json", b"input_json", "late_result", b"late_result", "output_json", b"output_json", "reason", b"reason", "ref", b"ref", "retried", b"retried", "rounds", b"rounds", "scheduled_at_ms", b"scheduled_at_ms", "started_at_ms", b"started_at_ms", "status", b"status", "sub_workflow_id", b"sub_workflow_id", "superseded", b"superseded", "task_id", b"task_id", "task_type", b"task_type", "worker_id", b"worker_id", "workflow_id", b"workflow_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__input_json: _TypeAlias = _typing.Literal["input_json"]  # noqa: Y015
     _WhichOneofArgType__input_json: _TypeAlias = _typing.Literal["_input_json", b"_input_json"]  # noqa: Y015

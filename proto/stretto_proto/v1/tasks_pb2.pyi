@@ -69,6 +69,7 @@ class Delivery(_message.Message):
     CORRELATION_ID_FIELD_NUMBER: _builtins.int
     RESPONSE_TIMEOUT_SECONDS_FIELD_NUMBER: _builtins.int
     OUTPUT_JSON_FIELD_NUMBER: _builtins.int
+    DOMAIN_FIELD_NUMBER: _builtins.int
     task_id: _builtins.str
     token: _builtins.str
     """Send it back with every result and heartbeat."""
@@ -84,6 +85,8 @@ class Delivery(_message.Message):
     """The attempt times out after this long without a heartbeat or a result. Zero means never."""
     output_json: _builtins.str
     """What this attempt reported when it asked to be called back, if it did."""
+    domain: _builtins.str
+    """The domain that it was routed to, if any. `task_type` never includes it."""
     def __init__(
         self,
         *,
@@ -98,10 +101,11 @@ class Delivery(_message.Message):
         correlation_id: _builtins.str = ...,
         response_timeout_seconds: _builtins.int = ...,
         output_json: _builtins.str = ...,
+        domain: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "correlation_id", b"correlation_id", "input_json", b"input_json", "output_json", b"output_json", "ref", b"ref", "response_timeout_seconds", b"response_timeout_seconds", "task_id", b"task_id", "task_type", b"task_type", "token", b"token", "workflow_id", b"workflow_id", "workflow_name", b"workflow_name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "correlation_id", b"correlation_id", "domain", b"domain", "input_json", b"input_json", "output_json", b"output_json", "ref", b"ref", "response_timeout_seconds", b"response_timeout_seconds", "task_id", b"task_id", "task_type", b"task_type", "token", b"token", "workflow_id", b"workflow_id", "workflow_name", b"workflow_name"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -109,6 +113,8 @@ Global___Delivery: _TypeAlias = Delivery  # noqa: Y015
 
 @_typing.final
 class TaskResult(_message.Message):
+    """How an attempt ended, or a request to be called back."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     TASK_ID_FIELD_NUMBER: _builtins.int
@@ -119,9 +125,12 @@ class TaskResult(_message.Message):
     CALLBACK_AFTER_SECONDS_FIELD_NUMBER: _builtins.int
     task_id: _builtins.str
     token: _builtins.str
+    """The delivery's. Whoever was not handed the task sends the word `any`, which is how an
+    `asyncComplete`, WAIT or HUMAN task is ended by its id.
+    """
     status: _records_pb2.TaskStatus.ValueType
-    """COMPLETED, FAILED or FAILED_WITH_TERMINAL_ERROR ends the attempt. IN_PROGRESS hands it back,
-    to be delivered again after `callback_after_seconds`.
+    """COMPLETED, FAILED, FAILED_WITH_TERMINAL_ERROR or CANCELED ends the attempt. IN_PROGRESS hands
+    it back, to be delivered again after `callback_after_seconds`.
     """
     output_json: _builtins.str
     """`{}` when empty."""
@@ -171,7 +180,40 @@ class Heartbeat(_message.Message):
 Global___Heartbeat: _TypeAlias = Heartbeat  # noqa: Y015
 
 @_typing.final
+class LogLine(_message.Message):
+    """One line of an attempt's log. An attempt keeps its first 1,000. A line that is sent twice is
+    stored twice.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TASK_ID_FIELD_NUMBER: _builtins.int
+    AT_MS_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    task_id: _builtins.str
+    at_ms: _builtins.int
+    """The server's time when zero."""
+    text: _builtins.str
+    """Cut to 8,000 characters."""
+    def __init__(
+        self,
+        *,
+        task_id: _builtins.str = ...,
+        at_ms: _builtins.int = ...,
+        text: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["at_ms", b"at_ms", "task_id", b"task_id", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LogLine: _TypeAlias = LogLine  # noqa: Y015
+
+@_typing.final
 class Acknowledgement(_message.Message):
+    """The answer to one result on a stream."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     TASK_ID_FIELD_NUMBER: _builtins.int
@@ -201,6 +243,8 @@ Global___Acknowledgement: _TypeAlias = Acknowledgement  # noqa: Y015
 
 @_typing.final
 class HeldTask(_message.Message):
+    """A task that a reconnecting worker still has."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     TASK_ID_FIELD_NUMBER: _builtins.int
@@ -223,15 +267,20 @@ Global___HeldTask: _TypeAlias = HeldTask  # noqa: Y015
 
 @_typing.final
 class Hello(_message.Message):
+    """Says who is at the worker's end of a stream."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     SESSION_ID_FIELD_NUMBER: _builtins.int
     WORKER_ID_FIELD_NUMBER: _builtins.int
     HELD_FIELD_NUMBER: _builtins.int
+    DOMAIN_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     """Random, and the same on every reconnection of one worker."""
     worker_id: _builtins.str
     """The name that people see, such as host and process id."""
+    domain: _builtins.str
+    """Serve only tasks routed to this domain. When empty, only those routed to none."""
     @_builtins.property
     def held(self) -> _containers.RepeatedCompositeFieldContainer[Global___HeldTask]:
         """Tasks that it is running or whose results are unacknowledged. Any other task sent to this
@@ -244,10 +293,11 @@ class Hello(_message.Message):
         session_id: _builtins.str = ...,
         worker_id: _builtins.str = ...,
         held: _abc.Iterable[Global___HeldTask] | None = ...,
+        domain: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["held", b"held", "session_id", b"session_id", "worker_id", b"worker_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["domain", b"domain", "held", b"held", "session_id", b"session_id", "worker_id", b"worker_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -287,7 +337,7 @@ class Credit(_message.Message):
     """Over all types, at most 10,000."""
     @_builtins.property
     def slots(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
-        """By task type."""
+        """By task type, without the domain."""
 
     def __init__(
         self,
@@ -331,6 +381,8 @@ Global___Goodbye: _TypeAlias = Goodbye  # noqa: Y015
 
 @_typing.final
 class StreamTasksRequest(_message.Message):
+    """Whatever a worker has to say, in any combination."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     HELLO_FIELD_NUMBER: _builtins.int
@@ -339,6 +391,7 @@ class StreamTasksRequest(_message.Message):
     HEARTBEATS_FIELD_NUMBER: _builtins.int
     RELEASED_TASK_IDS_FIELD_NUMBER: _builtins.int
     GOODBYE_FIELD_NUMBER: _builtins.int
+    LOGS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def hello(self) -> Global___Hello: ...
     @_builtins.property
@@ -355,6 +408,10 @@ class StreamTasksRequest(_message.Message):
 
     @_builtins.property
     def goodbye(self) -> Global___Goodbye: ...
+    @_builtins.property
+    def logs(self) -> _containers.RepeatedCompositeFieldContainer[Global___LogLine]:
+        """Stored before this request's results, and not acknowledged."""
+
     def __init__(
         self,
         *,
@@ -364,10 +421,11 @@ class StreamTasksRequest(_message.Message):
         heartbeats: _abc.Iterable[Global___Heartbeat] | None = ...,
         released_task_ids: _abc.Iterable[_builtins.str] | None = ...,
         goodbye: Global___Goodbye | None = ...,
+        logs: _abc.Iterable[Global___LogLine] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["credit", b"credit", "goodbye", b"goodbye", "hello", b"hello"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["credit", b"credit", "goodbye", b"goodbye", "heartbeats", b"heartbeats", "hello", b"hello", "released_task_ids", b"released_task_ids", "results", b"results"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["credit", b"credit", "goodbye", b"goodbye", "heartbeats", b"heartbeats", "hello", b"hello", "logs", b"logs", "released_task_ids", b"released_task_ids", "results", b"results"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -409,18 +467,23 @@ Global___StreamTasksResponse: _TypeAlias = StreamTasksResponse  # noqa: Y015
 
 @_typing.final
 class PollTasksRequest(_message.Message):
+    """Asks for tasks from one queue."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     TASK_TYPE_FIELD_NUMBER: _builtins.int
     WORKER_ID_FIELD_NUMBER: _builtins.int
     COUNT_FIELD_NUMBER: _builtins.int
     WAIT_MS_FIELD_NUMBER: _builtins.int
+    DOMAIN_FIELD_NUMBER: _builtins.int
     task_type: _builtins.str
     worker_id: _builtins.str
     count: _builtins.int
     """1 when zero, at most 1,000."""
     wait_ms: _builtins.int
     """How long to wait for the first task, at most 60,000."""
+    domain: _builtins.str
+    """Take only tasks routed to this domain. When empty, only those routed to none."""
     def __init__(
         self,
         *,
@@ -428,10 +491,11 @@ class PollTasksRequest(_message.Message):
         worker_id: _builtins.str = ...,
         count: _builtins.int = ...,
         wait_ms: _builtins.int = ...,
+        domain: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "task_type", b"task_type", "wait_ms", b"wait_ms", "worker_id", b"worker_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "domain", b"domain", "task_type", b"task_type", "wait_ms", b"wait_ms", "worker_id", b"worker_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -439,6 +503,8 @@ Global___PollTasksRequest: _TypeAlias = PollTasksRequest  # noqa: Y015
 
 @_typing.final
 class PollTasksResponse(_message.Message):
+    """Empty if no task came within the wait."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     DELIVERIES_FIELD_NUMBER: _builtins.int
@@ -459,23 +525,31 @@ Global___PollTasksResponse: _TypeAlias = PollTasksResponse  # noqa: Y015
 
 @_typing.final
 class UpdateTaskRequest(_message.Message):
+    """A result or a heartbeat, log lines, or both."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     RESULT_FIELD_NUMBER: _builtins.int
     HEARTBEAT_FIELD_NUMBER: _builtins.int
+    LOGS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def result(self) -> Global___TaskResult: ...
     @_builtins.property
     def heartbeat(self) -> Global___Heartbeat: ...
+    @_builtins.property
+    def logs(self) -> _containers.RepeatedCompositeFieldContainer[Global___LogLine]:
+        """Stored before the update. They may also come without one."""
+
     def __init__(
         self,
         *,
         result: Global___TaskResult | None = ...,
         heartbeat: Global___Heartbeat | None = ...,
+        logs: _abc.Iterable[Global___LogLine] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["heartbeat", b"heartbeat", "result", b"result", "update", b"update"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["heartbeat", b"heartbeat", "result", b"result", "update", b"update"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["heartbeat", b"heartbeat", "logs", b"logs", "result", b"result", "update", b"update"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_update: _TypeAlias = _typing.Literal["result", "heartbeat"]  # noqa: Y015
     _WhichOneofArgType_update: _TypeAlias = _typing.Literal["update", b"update"]  # noqa: Y015
@@ -485,19 +559,25 @@ Global___UpdateTaskRequest: _TypeAlias = UpdateTaskRequest  # noqa: Y015
 
 @_typing.final
 class UpdateTaskResponse(_message.Message):
+    """What became of the update and of the log lines."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     VERDICT_FIELD_NUMBER: _builtins.int
+    KEPT_LOG_LINES_FIELD_NUMBER: _builtins.int
     verdict: Global___Verdict.ValueType
-    """ACCEPTED, LATE or STALE. The others are errors here."""
+    """ACCEPTED, LATE or STALE, and unspecified for logs alone. The others are errors here."""
+    kept_log_lines: _builtins.int
+    """Lines for an unknown task, or for a full log, are not kept."""
     def __init__(
         self,
         *,
         verdict: Global___Verdict.ValueType = ...,
+        kept_log_lines: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["verdict", b"verdict"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kept_log_lines", b"kept_log_lines", "verdict", b"verdict"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -505,6 +585,8 @@ Global___UpdateTaskResponse: _TypeAlias = UpdateTaskResponse  # noqa: Y015
 
 @_typing.final
 class GetTaskRequest(_message.Message):
+    """Names the attempt to read."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     TASK_ID_FIELD_NUMBER: _builtins.int
@@ -524,6 +606,8 @@ Global___GetTaskRequest: _TypeAlias = GetTaskRequest  # noqa: Y015
 
 @_typing.final
 class GetTaskResponse(_message.Message):
+    """The attempt, with masked fields hidden."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     TASK_FIELD_NUMBER: _builtins.int
@@ -543,7 +627,52 @@ class GetTaskResponse(_message.Message):
 Global___GetTaskResponse: _TypeAlias = GetTaskResponse  # noqa: Y015
 
 @_typing.final
+class GetTaskLogsRequest(_message.Message):
+    """Names the attempt whose log to read."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TASK_ID_FIELD_NUMBER: _builtins.int
+    task_id: _builtins.str
+    def __init__(
+        self,
+        *,
+        task_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["task_id", b"task_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetTaskLogsRequest: _TypeAlias = GetTaskLogsRequest  # noqa: Y015
+
+@_typing.final
+class GetTaskLogsResponse(_message.Message):
+    """The whole log."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LINES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def lines(self) -> _containers.RepeatedCompositeFieldContainer[Global___LogLine]: ...
+    def __init__(
+        self,
+        *,
+        lines: _abc.Iterable[Global___LogLine] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["lines", b"lines"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetTaskLogsResponse: _TypeAlias = GetTaskLogsResponse  # noqa: Y015
+
+@_typing.final
 class ListQueuesRequest(_message.Message):
+    """Asks for the namespace's queues."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     def __init__(
@@ -559,6 +688,8 @@ Global___ListQueuesRequest: _TypeAlias = ListQueuesRequest  # noqa: Y015
 
 @_typing.final
 class Queue(_message.Message):
+    """The open tasks of one type and domain, and the workers that serve them."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     TASK_TYPE_FIELD_NUMBER: _builtins.int
@@ -568,6 +699,7 @@ class Queue(_message.Message):
     WORKERS_FIELD_NUMBER: _builtins.int
     READY_SINCE_MS_FIELD_NUMBER: _builtins.int
     task_type: _builtins.str
+    """For a domain, `domain:type`."""
     ready: _builtins.int
     """Due, and waiting for a worker."""
     delayed: _builtins.int
@@ -598,6 +730,8 @@ Global___Queue: _TypeAlias = Queue  # noqa: Y015
 
 @_typing.final
 class ListQueuesResponse(_message.Message):
+    """The queues in order of their names."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     QUEUES_FIELD_NUMBER: _builtins.int
@@ -615,3 +749,72 @@ class ListQueuesResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ListQueuesResponse: _TypeAlias = ListQueuesResponse  # noqa: Y015
+
+@_typing.final
+class ListWorkersRequest(_message.Message):
+    """Asks for the namespace's workers."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListWorkersRequest: _TypeAlias = ListWorkersRequest  # noqa: Y015
+
+@_typing.final
+class Worker(_message.Message):
+    """One stream, or one poller of one queue."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORKER_ID_FIELD_NUMBER: _builtins.int
+    TASK_TYPES_FIELD_NUMBER: _builtins.int
+    SEEN_AT_MS_FIELD_NUMBER: _builtins.int
+    worker_id: _builtins.str
+    seen_at_ms: _builtins.int
+    @_builtins.property
+    def task_types(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What it serves, named as in Queue."""
+
+    def __init__(
+        self,
+        *,
+        worker_id: _builtins.str = ...,
+        task_types: _abc.Iterable[_builtins.str] | None = ...,
+        seen_at_ms: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["seen_at_ms", b"seen_at_ms", "task_types", b"task_types", "worker_id", b"worker_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Worker: _TypeAlias = Worker  # noqa: Y015
+
+@_typing.final
+class ListWorkersResponse(_message.Message):
+    """The workers in order of their ids."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORKERS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def workers(self) -> _containers.RepeatedCompositeFieldContainer[Global___Worker]: ...
+    def __init__(
+        self,
+        *,
+        workers: _abc.Iterable[Global___Worker] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["workers", b"workers"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListWorkersResponse: _TypeAlias = ListWorkersResponse  # noqa: Y015

@@ -55,10 +55,20 @@ class TaskServiceStub:
                 request_serializer=stretto__proto_dot_v1_dot_tasks__pb2.GetTaskRequest.SerializeToString,
                 response_deserializer=stretto__proto_dot_v1_dot_tasks__pb2.GetTaskResponse.FromString,
                 _registered_method=True)
+        self.GetTaskLogs = channel.unary_unary(
+                '/stretto.v1.TaskService/GetTaskLogs',
+                request_serializer=stretto__proto_dot_v1_dot_tasks__pb2.GetTaskLogsRequest.SerializeToString,
+                response_deserializer=stretto__proto_dot_v1_dot_tasks__pb2.GetTaskLogsResponse.FromString,
+                _registered_method=True)
         self.ListQueues = channel.unary_unary(
                 '/stretto.v1.TaskService/ListQueues',
                 request_serializer=stretto__proto_dot_v1_dot_tasks__pb2.ListQueuesRequest.SerializeToString,
                 response_deserializer=stretto__proto_dot_v1_dot_tasks__pb2.ListQueuesResponse.FromString,
+                _registered_method=True)
+        self.ListWorkers = channel.unary_unary(
+                '/stretto.v1.TaskService/ListWorkers',
+                request_serializer=stretto__proto_dot_v1_dot_tasks__pb2.ListWorkersRequest.SerializeToString,
+                response_deserializer=stretto__proto_dot_v1_dot_tasks__pb2.ListWorkersResponse.FromString,
                 _registered_method=True)
 
 
@@ -81,7 +91,7 @@ class TaskServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def UpdateTask(self, request, context):
-        """Reports on a polled task.
+        """Reports on a polled task, or ends any waiting task by its id: see TaskResult.token.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -94,8 +104,22 @@ class TaskServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetTaskLogs(self, request, context):
+        """Returns the lines that were logged for one attempt, oldest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListQueues(self, request, context):
-        """Lists each task type that has tasks or workers.
+        """Lists each queue that has tasks or workers.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListWorkers(self, request, context):
+        """Lists the workers that are connected, or were seen polling lately.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -124,10 +148,20 @@ def add_TaskServiceServicer_to_server(servicer, server):
                     request_deserializer=stretto__proto_dot_v1_dot_tasks__pb2.GetTaskRequest.FromString,
                     response_serializer=stretto__proto_dot_v1_dot_tasks__pb2.GetTaskResponse.SerializeToString,
             ),
+            'GetTaskLogs': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetTaskLogs,
+                    request_deserializer=stretto__proto_dot_v1_dot_tasks__pb2.GetTaskLogsRequest.FromString,
+                    response_serializer=stretto__proto_dot_v1_dot_tasks__pb2.GetTaskLogsResponse.SerializeToString,
+            ),
             'ListQueues': grpc.unary_unary_rpc_method_handler(
                     servicer.ListQueues,
                     request_deserializer=stretto__proto_dot_v1_dot_tasks__pb2.ListQueuesRequest.FromString,
                     response_serializer=stretto__proto_dot_v1_dot_tasks__pb2.ListQueuesResponse.SerializeToString,
+            ),
+            'ListWorkers': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListWorkers,
+                    request_deserializer=stretto__proto_dot_v1_dot_tasks__pb2.ListWorkersRequest.FromString,
+                    response_serializer=stretto__proto_dot_v1_dot_tasks__pb2.ListWorkersResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -250,6 +284,33 @@ class TaskService:
             _registered_method=True)
 
     @staticmethod
+    def GetTaskLogs(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/stretto.v1.TaskService/GetTaskLogs',
+            stretto__proto_dot_v1_dot_tasks__pb2.GetTaskLogsRequest.SerializeToString,
+            stretto__proto_dot_v1_dot_tasks__pb2.GetTaskLogsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def ListQueues(request,
             target,
             options=(),
@@ -266,6 +327,33 @@ class TaskService:
             '/stretto.v1.TaskService/ListQueues',
             stretto__proto_dot_v1_dot_tasks__pb2.ListQueuesRequest.SerializeToString,
             stretto__proto_dot_v1_dot_tasks__pb2.ListQueuesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListWorkers(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/stretto.v1.TaskService/ListWorkers',
+            stretto__proto_dot_v1_dot_tasks__pb2.ListWorkersRequest.SerializeToString,
+            stretto__proto_dot_v1_dot_tasks__pb2.ListWorkersResponse.FromString,
             options,
             channel_credentials,
             insecure,

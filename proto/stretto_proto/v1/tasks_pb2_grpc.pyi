@@ -38,11 +38,15 @@ class TaskServiceStub:
     PollTasks: _grpc.UnaryUnaryMultiCallable[_tasks_pb2.PollTasksRequest, _tasks_pb2.PollTasksResponse]
     """Takes tasks of one type. Only their timeouts recover them from a caller that goes silent."""
     UpdateTask: _grpc.UnaryUnaryMultiCallable[_tasks_pb2.UpdateTaskRequest, _tasks_pb2.UpdateTaskResponse]
-    """Reports on a polled task."""
+    """Reports on a polled task, or ends any waiting task by its id: see TaskResult.token."""
     GetTask: _grpc.UnaryUnaryMultiCallable[_tasks_pb2.GetTaskRequest, _tasks_pb2.GetTaskResponse]
     """Returns one attempt with its input and output."""
+    GetTaskLogs: _grpc.UnaryUnaryMultiCallable[_tasks_pb2.GetTaskLogsRequest, _tasks_pb2.GetTaskLogsResponse]
+    """Returns the lines that were logged for one attempt, oldest first."""
     ListQueues: _grpc.UnaryUnaryMultiCallable[_tasks_pb2.ListQueuesRequest, _tasks_pb2.ListQueuesResponse]
-    """Lists each task type that has tasks or workers."""
+    """Lists each queue that has tasks or workers."""
+    ListWorkers: _grpc.UnaryUnaryMultiCallable[_tasks_pb2.ListWorkersRequest, _tasks_pb2.ListWorkersResponse]
+    """Lists the workers that are connected, or were seen polling lately."""
 
 @_typing.type_check_only
 class TaskServiceAsyncStub(TaskServiceStub):
@@ -54,11 +58,15 @@ class TaskServiceAsyncStub(TaskServiceStub):
     PollTasks: _aio.UnaryUnaryMultiCallable[_tasks_pb2.PollTasksRequest, _tasks_pb2.PollTasksResponse]  # type: ignore[assignment]
     """Takes tasks of one type. Only their timeouts recover them from a caller that goes silent."""
     UpdateTask: _aio.UnaryUnaryMultiCallable[_tasks_pb2.UpdateTaskRequest, _tasks_pb2.UpdateTaskResponse]  # type: ignore[assignment]
-    """Reports on a polled task."""
+    """Reports on a polled task, or ends any waiting task by its id: see TaskResult.token."""
     GetTask: _aio.UnaryUnaryMultiCallable[_tasks_pb2.GetTaskRequest, _tasks_pb2.GetTaskResponse]  # type: ignore[assignment]
     """Returns one attempt with its input and output."""
+    GetTaskLogs: _aio.UnaryUnaryMultiCallable[_tasks_pb2.GetTaskLogsRequest, _tasks_pb2.GetTaskLogsResponse]  # type: ignore[assignment]
+    """Returns the lines that were logged for one attempt, oldest first."""
     ListQueues: _aio.UnaryUnaryMultiCallable[_tasks_pb2.ListQueuesRequest, _tasks_pb2.ListQueuesResponse]  # type: ignore[assignment]
-    """Lists each task type that has tasks or workers."""
+    """Lists each queue that has tasks or workers."""
+    ListWorkers: _aio.UnaryUnaryMultiCallable[_tasks_pb2.ListWorkersRequest, _tasks_pb2.ListWorkersResponse]  # type: ignore[assignment]
+    """Lists the workers that are connected, or were seen polling lately."""
 
 class TaskServiceServicer(metaclass=_abc_1.ABCMeta):
     """Hands tasks to workers and takes their results. Delivery is at least once."""
@@ -85,7 +93,7 @@ class TaskServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _tasks_pb2.UpdateTaskRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_tasks_pb2.UpdateTaskResponse, _abc.Awaitable[_tasks_pb2.UpdateTaskResponse]]:
-        """Reports on a polled task."""
+        """Reports on a polled task, or ends any waiting task by its id: see TaskResult.token."""
 
     @_abc_1.abstractmethod
     def GetTask(
@@ -96,11 +104,27 @@ class TaskServiceServicer(metaclass=_abc_1.ABCMeta):
         """Returns one attempt with its input and output."""
 
     @_abc_1.abstractmethod
+    def GetTaskLogs(
+        self,
+        request: _tasks_pb2.GetTaskLogsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_tasks_pb2.GetTaskLogsResponse, _abc.Awaitable[_tasks_pb2.GetTaskLogsResponse]]:
+        """Returns the lines that were logged for one attempt, oldest first."""
+
+    @_abc_1.abstractmethod
     def ListQueues(
         self,
         request: _tasks_pb2.ListQueuesRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_tasks_pb2.ListQueuesResponse, _abc.Awaitable[_tasks_pb2.ListQueuesResponse]]:
-        """Lists each task type that has tasks or workers."""
+        """Lists each queue that has tasks or workers."""
+
+    @_abc_1.abstractmethod
+    def ListWorkers(
+        self,
+        request: _tasks_pb2.ListWorkersRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_tasks_pb2.ListWorkersResponse, _abc.Awaitable[_tasks_pb2.ListWorkersResponse]]:
+        """Lists the workers that are connected, or were seen polling lately."""
 
 def add_TaskServiceServicer_to_server(servicer: TaskServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

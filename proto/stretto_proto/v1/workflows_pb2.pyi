@@ -32,6 +32,8 @@ class _IdempotencyStrategyEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_I
     IDEMPOTENCY_STRATEGY_RETURN_EXISTING: _IdempotencyStrategy.ValueType  # 1
     IDEMPOTENCY_STRATEGY_FAIL: _IdempotencyStrategy.ValueType  # 2
     """Answer ALREADY_EXISTS."""
+    IDEMPOTENCY_STRATEGY_FAIL_ON_RUNNING: _IdempotencyStrategy.ValueType  # 3
+    """Answer ALREADY_EXISTS while that run is open, and start another once it has ended."""
 
 class IdempotencyStrategy(_IdempotencyStrategy, metaclass=_IdempotencyStrategyEnumTypeWrapper):
     """What a start does when a run of this workflow already has its idempotency key."""
@@ -41,11 +43,35 @@ IDEMPOTENCY_STRATEGY_UNSPECIFIED: IdempotencyStrategy.ValueType  # 0
 IDEMPOTENCY_STRATEGY_RETURN_EXISTING: IdempotencyStrategy.ValueType  # 1
 IDEMPOTENCY_STRATEGY_FAIL: IdempotencyStrategy.ValueType  # 2
 """Answer ALREADY_EXISTS."""
+IDEMPOTENCY_STRATEGY_FAIL_ON_RUNNING: IdempotencyStrategy.ValueType  # 3
+"""Answer ALREADY_EXISTS while that run is open, and start another once it has ended."""
 Global___IdempotencyStrategy: _TypeAlias = IdempotencyStrategy  # noqa: Y015
 
 @_typing.final
 class StartWorkflowRequest(_message.Message):
+    """What to run, and with what input."""
+
     DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class TaskToDomainEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
 
     NAME_FIELD_NUMBER: _builtins.int
     VERSION_FIELD_NUMBER: _builtins.int
@@ -55,6 +81,8 @@ class StartWorkflowRequest(_message.Message):
     IDEMPOTENCY_STRATEGY_FIELD_NUMBER: _builtins.int
     CORRELATION_ID_FIELD_NUMBER: _builtins.int
     PRIORITY_FIELD_NUMBER: _builtins.int
+    TASK_TO_DOMAIN_FIELD_NUMBER: _builtins.int
+    DEFINITION_JSON_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     version: _builtins.int
     """The highest version when absent."""
@@ -65,12 +93,20 @@ class StartWorkflowRequest(_message.Message):
     UUID given here becomes the run's id.
     """
     idempotency_key: _builtins.str
-    """At most one run of this workflow name ever starts with this key."""
+    """If a run of this workflow name has this key, the strategy decides."""
     idempotency_strategy: Global___IdempotencyStrategy.ValueType
     correlation_id: _builtins.str
     """The caller's own label. Tasks receive it."""
     priority: _builtins.int
     """0 to 99. Tasks of a higher priority are delivered first."""
+    definition_json: _builtins.str
+    """A definition to run without registering it, in place of `name` and `version`."""
+    @_builtins.property
+    def task_to_domain(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """By task type, or `*` for all others: domains in order of preference, separated by commas. A
+        task goes to the first that has a worker, or else to the last. NO_DOMAIN stands for none.
+        """
+
     def __init__(
         self,
         *,
@@ -82,10 +118,12 @@ class StartWorkflowRequest(_message.Message):
         idempotency_strategy: Global___IdempotencyStrategy.ValueType = ...,
         correlation_id: _builtins.str = ...,
         priority: _builtins.int = ...,
+        task_to_domain: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        definition_json: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_version", b"_version", "version", b"version"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_version", b"_version", "correlation_id", b"correlation_id", "idempotency_key", b"idempotency_key", "idempotency_strategy", b"idempotency_strategy", "input_json", b"input_json", "name", b"name", "priority", b"priority", "request_id", b"request_id", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_version", b"_version", "correlation_id", b"correlation_id", "definition_json", b"definition_json", "idempotency_key", b"idempotency_key", "idempotency_strategy", b"idempotency_strategy", "input_json", b"input_json", "name", b"name", "priority", b"priority", "request_id", b"request_id", "task_to_domain", b"task_to_domain", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__version: _TypeAlias = _typing.Literal["version"]  # noqa: Y015
     _WhichOneofArgType__version: _TypeAlias = _typing.Literal["_version", b"_version"]  # noqa: Y015
@@ -95,6 +133,8 @@ Global___StartWorkflowRequest: _TypeAlias = StartWorkflowRequest  # noqa: Y015
 
 @_typing.final
 class StartWorkflowResponse(_message.Message):
+    """The run is stored."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     WORKFLOW_ID_FIELD_NUMBER: _builtins.int
@@ -118,6 +158,8 @@ Global___StartWorkflowResponse: _TypeAlias = StartWorkflowResponse  # noqa: Y015
 
 @_typing.final
 class ExecuteWorkflowRequest(_message.Message):
+    """A start to wait for."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     START_FIELD_NUMBER: _builtins.int
@@ -138,6 +180,8 @@ Global___ExecuteWorkflowRequest: _TypeAlias = ExecuteWorkflowRequest  # noqa: Y0
 
 @_typing.final
 class ExecuteWorkflowResponse(_message.Message):
+    """The run has ended, with any final status."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     WORKFLOW_FIELD_NUMBER: _builtins.int
@@ -160,17 +204,21 @@ Global___ExecuteWorkflowResponse: _TypeAlias = ExecuteWorkflowResponse  # noqa: 
 
 @_typing.final
 class GetWorkflowRequest(_message.Message):
+    """Names the run to read, and which payloads to add."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     WORKFLOW_ID_FIELD_NUMBER: _builtins.int
     INCLUDE_INPUT_FIELD_NUMBER: _builtins.int
     INCLUDE_OUTPUT_FIELD_NUMBER: _builtins.int
     WAIT_FIELD_NUMBER: _builtins.int
+    INCLUDE_VARIABLES_FIELD_NUMBER: _builtins.int
     workflow_id: _builtins.str
     include_input: _builtins.bool
     include_output: _builtins.bool
     wait: _builtins.bool
     """Answer only when the run has ended."""
+    include_variables: _builtins.bool
     def __init__(
         self,
         *,
@@ -178,10 +226,11 @@ class GetWorkflowRequest(_message.Message):
         include_input: _builtins.bool = ...,
         include_output: _builtins.bool = ...,
         wait: _builtins.bool = ...,
+        include_variables: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["include_input", b"include_input", "include_output", b"include_output", "wait", b"wait", "workflow_id", b"workflow_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["include_input", b"include_input", "include_output", b"include_output", "include_variables", b"include_variables", "wait", b"wait", "workflow_id", b"workflow_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -189,6 +238,8 @@ Global___GetWorkflowRequest: _TypeAlias = GetWorkflowRequest  # noqa: Y015
 
 @_typing.final
 class GetWorkflowResponse(_message.Message):
+    """The run, with masked fields hidden."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     WORKFLOW_FIELD_NUMBER: _builtins.int
@@ -209,18 +260,23 @@ Global___GetWorkflowResponse: _TypeAlias = GetWorkflowResponse  # noqa: Y015
 
 @_typing.final
 class ListTasksRequest(_message.Message):
+    """Asks for a page of a run's attempts."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     WORKFLOW_ID_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     INCLUDE_PAYLOADS_FIELD_NUMBER: _builtins.int
+    INCLUDE_SUPERSEDED_FIELD_NUMBER: _builtins.int
     workflow_id: _builtins.str
     page_size: _builtins.int
-    """100 when zero, at most 1,000. Large payloads make a page shorter."""
+    """100 when zero, at most 1,000. A page may be short, or even empty, before the last."""
     page_token: _builtins.str
     include_payloads: _builtins.bool
-    """A join's output is left out all the same: TaskService.GetTask assembles it."""
+    """The output of a join or a loop is left out all the same: TaskService.GetTask assembles it."""
+    include_superseded: _builtins.bool
+    """Also those that a restart, a rerun or `keepLastN` has set aside."""
     def __init__(
         self,
         *,
@@ -228,10 +284,11 @@ class ListTasksRequest(_message.Message):
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
         include_payloads: _builtins.bool = ...,
+        include_superseded: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["include_payloads", b"include_payloads", "page_size", b"page_size", "page_token", b"page_token", "workflow_id", b"workflow_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["include_payloads", b"include_payloads", "include_superseded", b"include_superseded", "page_size", b"page_size", "page_token", b"page_token", "workflow_id", b"workflow_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -239,6 +296,8 @@ Global___ListTasksRequest: _TypeAlias = ListTasksRequest  # noqa: Y015
 
 @_typing.final
 class ListTasksResponse(_message.Message):
+    """A page of attempts."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     TASKS_FIELD_NUMBER: _builtins.int
@@ -263,6 +322,8 @@ Global___ListTasksResponse: _TypeAlias = ListTasksResponse  # noqa: Y015
 
 @_typing.final
 class WatchWorkflowRequest(_message.Message):
+    """Names the run to follow."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     WORKFLOW_ID_FIELD_NUMBER: _builtins.int
@@ -282,6 +343,8 @@ Global___WatchWorkflowRequest: _TypeAlias = WatchWorkflowRequest  # noqa: Y015
 
 @_typing.final
 class WatchWorkflowResponse(_message.Message):
+    """How far the run has come."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     STATUS_FIELD_NUMBER: _builtins.int
@@ -309,6 +372,8 @@ Global___WatchWorkflowResponse: _TypeAlias = WatchWorkflowResponse  # noqa: Y015
 
 @_typing.final
 class GetRemainingRequest(_message.Message):
+    """Names the run to describe."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     WORKFLOW_ID_FIELD_NUMBER: _builtins.int
@@ -328,6 +393,8 @@ Global___GetRemainingRequest: _TypeAlias = GetRemainingRequest  # noqa: Y015
 
 @_typing.final
 class GetRemainingResponse(_message.Message):
+    """The run's work, by state."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     REMAINING_FIELD_NUMBER: _builtins.int
@@ -348,6 +415,8 @@ Global___GetRemainingResponse: _TypeAlias = GetRemainingResponse  # noqa: Y015
 
 @_typing.final
 class PauseWorkflowRequest(_message.Message):
+    """Names the run to pause."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     WORKFLOW_ID_FIELD_NUMBER: _builtins.int
@@ -370,6 +439,8 @@ Global___PauseWorkflowRequest: _TypeAlias = PauseWorkflowRequest  # noqa: Y015
 
 @_typing.final
 class PauseWorkflowResponse(_message.Message):
+    """The run is paused."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     def __init__(
@@ -385,6 +456,8 @@ Global___PauseWorkflowResponse: _TypeAlias = PauseWorkflowResponse  # noqa: Y015
 
 @_typing.final
 class ResumeWorkflowRequest(_message.Message):
+    """Names the run to continue."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     WORKFLOW_ID_FIELD_NUMBER: _builtins.int
@@ -407,6 +480,8 @@ Global___ResumeWorkflowRequest: _TypeAlias = ResumeWorkflowRequest  # noqa: Y015
 
 @_typing.final
 class ResumeWorkflowResponse(_message.Message):
+    """The run goes on."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     def __init__(
@@ -422,6 +497,8 @@ Global___ResumeWorkflowResponse: _TypeAlias = ResumeWorkflowResponse  # noqa: Y0
 
 @_typing.final
 class TerminateWorkflowRequest(_message.Message):
+    """Names the run to end, and says why."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     WORKFLOW_ID_FIELD_NUMBER: _builtins.int
@@ -447,6 +524,8 @@ Global___TerminateWorkflowRequest: _TypeAlias = TerminateWorkflowRequest  # noqa
 
 @_typing.final
 class TerminateWorkflowResponse(_message.Message):
+    """The run and its sub-workflows have ended."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     def __init__(
@@ -459,3 +538,679 @@ class TerminateWorkflowResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___TerminateWorkflowResponse: _TypeAlias = TerminateWorkflowResponse  # noqa: Y015
+
+@_typing.final
+class RestartWorkflowRequest(_message.Message):
+    """Names the run to begin again."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORKFLOW_ID_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    USE_LATEST_FIELD_NUMBER: _builtins.int
+    workflow_id: _builtins.str
+    request_id: _builtins.str
+    use_latest: _builtins.bool
+    """Use the definitions as they are registered now, not those that the run began with."""
+    def __init__(
+        self,
+        *,
+        workflow_id: _builtins.str = ...,
+        request_id: _builtins.str = ...,
+        use_latest: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["request_id", b"request_id", "use_latest", b"use_latest", "workflow_id", b"workflow_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RestartWorkflowRequest: _TypeAlias = RestartWorkflowRequest  # noqa: Y015
+
+@_typing.final
+class RestartWorkflowResponse(_message.Message):
+    """The run has begun again. Its earlier attempts are superseded."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RestartWorkflowResponse: _TypeAlias = RestartWorkflowResponse  # noqa: Y015
+
+@_typing.final
+class RetryWorkflowRequest(_message.Message):
+    """Names the run to reopen."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORKFLOW_ID_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    RESUME_CHILDREN_FIELD_NUMBER: _builtins.int
+    workflow_id: _builtins.str
+    request_id: _builtins.str
+    resume_children: _builtins.bool
+    """Go on inside failed sub-workflows, instead of starting new ones."""
+    def __init__(
+        self,
+        *,
+        workflow_id: _builtins.str = ...,
+        request_id: _builtins.str = ...,
+        resume_children: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["request_id", b"request_id", "resume_children", b"resume_children", "workflow_id", b"workflow_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RetryWorkflowRequest: _TypeAlias = RetryWorkflowRequest  # noqa: Y015
+
+@_typing.final
+class RetryWorkflowResponse(_message.Message):
+    """The run is reopened, and so is each parent that it had failed."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RetryWorkflowResponse: _TypeAlias = RetryWorkflowResponse  # noqa: Y015
+
+@_typing.final
+class RerunWorkflowRequest(_message.Message):
+    """Says where a run is to begin again, and with what."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORKFLOW_ID_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    TASK_ID_FIELD_NUMBER: _builtins.int
+    TASK_INPUT_JSON_FIELD_NUMBER: _builtins.int
+    INPUT_JSON_FIELD_NUMBER: _builtins.int
+    CORRELATION_ID_FIELD_NUMBER: _builtins.int
+    workflow_id: _builtins.str
+    request_id: _builtins.str
+    task_id: _builtins.str
+    """A task of this run or of a sub-workflow below it. From the top when empty."""
+    task_input_json: _builtins.str
+    """Each of these replaces what the task or the run had, if it is present."""
+    input_json: _builtins.str
+    correlation_id: _builtins.str
+    def __init__(
+        self,
+        *,
+        workflow_id: _builtins.str = ...,
+        request_id: _builtins.str = ...,
+        task_id: _builtins.str = ...,
+        task_input_json: _builtins.str | None = ...,
+        input_json: _builtins.str | None = ...,
+        correlation_id: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_correlation_id", b"_correlation_id", "_input_json", b"_input_json", "_task_input_json", b"_task_input_json", "correlation_id", b"correlation_id", "input_json", b"input_json", "task_input_json", b"task_input_json"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_correlation_id", b"_correlation_id", "_input_json", b"_input_json", "_task_input_json", b"_task_input_json", "correlation_id", b"correlation_id", "input_json", b"input_json", "request_id", b"request_id", "task_id", b"task_id", "task_input_json", b"task_input_json", "workflow_id", b"workflow_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__correlation_id: _TypeAlias = _typing.Literal["correlation_id"]  # noqa: Y015
+    _WhichOneofArgType__correlation_id: _TypeAlias = _typing.Literal["_correlation_id", b"_correlation_id"]  # noqa: Y015
+    _WhichOneofReturnType__input_json: _TypeAlias = _typing.Literal["input_json"]  # noqa: Y015
+    _WhichOneofArgType__input_json: _TypeAlias = _typing.Literal["_input_json", b"_input_json"]  # noqa: Y015
+    _WhichOneofReturnType__task_input_json: _TypeAlias = _typing.Literal["task_input_json"]  # noqa: Y015
+    _WhichOneofArgType__task_input_json: _TypeAlias = _typing.Literal["_task_input_json", b"_task_input_json"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__correlation_id) -> _WhichOneofReturnType__correlation_id | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__input_json) -> _WhichOneofReturnType__input_json | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__task_input_json) -> _WhichOneofReturnType__task_input_json | None: ...
+
+Global___RerunWorkflowRequest: _TypeAlias = RerunWorkflowRequest  # noqa: Y015
+
+@_typing.final
+class RerunWorkflowResponse(_message.Message):
+    """The run has gone back to that point."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RerunWorkflowResponse: _TypeAlias = RerunWorkflowResponse  # noqa: Y015
+
+@_typing.final
+class SkipTaskRequest(_message.Message):
+    """Names the task to pass by."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORKFLOW_ID_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    REF_FIELD_NUMBER: _builtins.int
+    INPUT_JSON_FIELD_NUMBER: _builtins.int
+    OUTPUT_JSON_FIELD_NUMBER: _builtins.int
+    workflow_id: _builtins.str
+    request_id: _builtins.str
+    ref: _builtins.str
+    """The `taskReferenceName`."""
+    input_json: _builtins.str
+    """What later tasks read as its input and output. `{}` when empty."""
+    output_json: _builtins.str
+    def __init__(
+        self,
+        *,
+        workflow_id: _builtins.str = ...,
+        request_id: _builtins.str = ...,
+        ref: _builtins.str = ...,
+        input_json: _builtins.str = ...,
+        output_json: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["input_json", b"input_json", "output_json", b"output_json", "ref", b"ref", "request_id", b"request_id", "workflow_id", b"workflow_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SkipTaskRequest: _TypeAlias = SkipTaskRequest  # noqa: Y015
+
+@_typing.final
+class SkipTaskResponse(_message.Message):
+    """The task counts as SKIPPED."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SkipTaskResponse: _TypeAlias = SkipTaskResponse  # noqa: Y015
+
+@_typing.final
+class SignalWorkflowRequest(_message.Message):
+    """An outcome for a waiting task."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORKFLOW_ID_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    REF_FIELD_NUMBER: _builtins.int
+    STATUS_FIELD_NUMBER: _builtins.int
+    OUTPUT_JSON_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    workflow_id: _builtins.str
+    request_id: _builtins.str
+    ref: _builtins.str
+    """The `taskReferenceName`. When empty, the first open WAIT, in sub-workflows too."""
+    status: _records_pb2.TaskStatus.ValueType
+    """COMPLETED when unspecified, or else FAILED, FAILED_WITH_TERMINAL_ERROR or CANCELED."""
+    output_json: _builtins.str
+    """Merged over the task's output so far."""
+    reason: _builtins.str
+    """Why it failed."""
+    def __init__(
+        self,
+        *,
+        workflow_id: _builtins.str = ...,
+        request_id: _builtins.str = ...,
+        ref: _builtins.str = ...,
+        status: _records_pb2.TaskStatus.ValueType = ...,
+        output_json: _builtins.str = ...,
+        reason: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["output_json", b"output_json", "reason", b"reason", "ref", b"ref", "request_id", b"request_id", "status", b"status", "workflow_id", b"workflow_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SignalWorkflowRequest: _TypeAlias = SignalWorkflowRequest  # noqa: Y015
+
+@_typing.final
+class SignalWorkflowResponse(_message.Message):
+    """The signal is stored."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TASK_ID_FIELD_NUMBER: _builtins.int
+    task_id: _builtins.str
+    """Empty if the signal was kept for a task that has not been reached."""
+    def __init__(
+        self,
+        *,
+        task_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["task_id", b"task_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SignalWorkflowResponse: _TypeAlias = SignalWorkflowResponse  # noqa: Y015
+
+@_typing.final
+class DeleteWorkflowRequest(_message.Message):
+    """Names the run to erase."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORKFLOW_ID_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    workflow_id: _builtins.str
+    request_id: _builtins.str
+    def __init__(
+        self,
+        *,
+        workflow_id: _builtins.str = ...,
+        request_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["request_id", b"request_id", "workflow_id", b"workflow_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeleteWorkflowRequest: _TypeAlias = DeleteWorkflowRequest  # noqa: Y015
+
+@_typing.final
+class DeleteWorkflowResponse(_message.Message):
+    """The run can no longer be read."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeleteWorkflowResponse: _TypeAlias = DeleteWorkflowResponse  # noqa: Y015
+
+@_typing.final
+class SteerWorkflowsRequest(_message.Message):
+    """One command, and the runs that it is for."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORKFLOW_IDS_FIELD_NUMBER: _builtins.int
+    PAUSE_FIELD_NUMBER: _builtins.int
+    RESUME_FIELD_NUMBER: _builtins.int
+    TERMINATE_FIELD_NUMBER: _builtins.int
+    RESTART_FIELD_NUMBER: _builtins.int
+    RETRY_FIELD_NUMBER: _builtins.int
+    RERUN_FIELD_NUMBER: _builtins.int
+    SKIP_FIELD_NUMBER: _builtins.int
+    SIGNAL_FIELD_NUMBER: _builtins.int
+    DELETE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def workflow_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """At most 1,000."""
+
+    @_builtins.property
+    def pause(self) -> Global___PauseWorkflowRequest: ...
+    @_builtins.property
+    def resume(self) -> Global___ResumeWorkflowRequest: ...
+    @_builtins.property
+    def terminate(self) -> Global___TerminateWorkflowRequest: ...
+    @_builtins.property
+    def restart(self) -> Global___RestartWorkflowRequest: ...
+    @_builtins.property
+    def retry(self) -> Global___RetryWorkflowRequest: ...
+    @_builtins.property
+    def rerun(self) -> Global___RerunWorkflowRequest: ...
+    @_builtins.property
+    def skip(self) -> Global___SkipTaskRequest: ...
+    @_builtins.property
+    def signal(self) -> Global___SignalWorkflowRequest: ...
+    @_builtins.property
+    def delete(self) -> Global___DeleteWorkflowRequest: ...
+    def __init__(
+        self,
+        *,
+        workflow_ids: _abc.Iterable[_builtins.str] | None = ...,
+        pause: Global___PauseWorkflowRequest | None = ...,
+        resume: Global___ResumeWorkflowRequest | None = ...,
+        terminate: Global___TerminateWorkflowRequest | None = ...,
+        restart: Global___RestartWorkflowRequest | None = ...,
+        retry: Global___RetryWorkflowRequest | None = ...,
+        rerun: Global___RerunWorkflowRequest | None = ...,
+        skip: Global___SkipTaskRequest | None = ...,
+        signal: Global___SignalWorkflowRequest | None = ...,
+        delete: Global___DeleteWorkflowRequest | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "delete", b"delete", "pause", b"pause", "rerun", b"rerun", "restart", b"restart", "resume", b"resume", "retry", b"retry", "signal", b"signal", "skip", b"skip", "terminate", b"terminate"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "delete", b"delete", "pause", b"pause", "rerun", b"rerun", "restart", b"restart", "resume", b"resume", "retry", b"retry", "signal", b"signal", "skip", b"skip", "terminate", b"terminate", "workflow_ids", b"workflow_ids"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_command: _TypeAlias = _typing.Literal["pause", "resume", "terminate", "restart", "retry", "rerun", "skip", "signal", "delete"]  # noqa: Y015
+    _WhichOneofArgType_command: _TypeAlias = _typing.Literal["command", b"command"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_command) -> _WhichOneofReturnType_command | None: ...
+
+Global___SteerWorkflowsRequest: _TypeAlias = SteerWorkflowsRequest  # noqa: Y015
+
+@_typing.final
+class Refusal(_message.Message):
+    """The error that a call for this run alone would have given."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CODE_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    code: _builtins.str
+    """As in google.rpc.ErrorInfo's reason, such as WRONG_STATE."""
+    message: _builtins.str
+    def __init__(
+        self,
+        *,
+        code: _builtins.str = ...,
+        message: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["code", b"code", "message", b"message"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Refusal: _TypeAlias = Refusal  # noqa: Y015
+
+@_typing.final
+class SteerWorkflowsResponse(_message.Message):
+    """Every run has taken the command or refused it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class RefusalsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___Refusal: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: Global___Refusal | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    REFUSALS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def refusals(self) -> _containers.MessageMap[_builtins.str, Global___Refusal]:
+        """By the run's id. Every other run took the command."""
+
+    def __init__(
+        self,
+        *,
+        refusals: _abc.Mapping[_builtins.str, Global___Refusal] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["refusals", b"refusals"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SteerWorkflowsResponse: _TypeAlias = SteerWorkflowsResponse  # noqa: Y015
+
+@_typing.final
+class EvaluateWorkflowRequest(_message.Message):
+    """Names the run to evaluate."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORKFLOW_ID_FIELD_NUMBER: _builtins.int
+    workflow_id: _builtins.str
+    def __init__(
+        self,
+        *,
+        workflow_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["workflow_id", b"workflow_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EvaluateWorkflowRequest: _TypeAlias = EvaluateWorkflowRequest  # noqa: Y015
+
+@_typing.final
+class EvaluateWorkflowResponse(_message.Message):
+    """The step is committed."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EvaluateWorkflowResponse: _TypeAlias = EvaluateWorkflowResponse  # noqa: Y015
+
+@_typing.final
+class Mock(_message.Message):
+    """How one attempt goes in a dry run."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STATUS_FIELD_NUMBER: _builtins.int
+    OUTPUT_JSON_FIELD_NUMBER: _builtins.int
+    WAITED_MS_FIELD_NUMBER: _builtins.int
+    WORKED_MS_FIELD_NUMBER: _builtins.int
+    status: _records_pb2.TaskStatus.ValueType
+    """COMPLETED when unspecified. IN_PROGRESS leaves the attempt open."""
+    output_json: _builtins.str
+    waited_ms: _builtins.int
+    """Simulated time in the queue, and then with the worker. Timeouts fire as they would."""
+    worked_ms: _builtins.int
+    def __init__(
+        self,
+        *,
+        status: _records_pb2.TaskStatus.ValueType = ...,
+        output_json: _builtins.str = ...,
+        waited_ms: _builtins.int = ...,
+        worked_ms: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["output_json", b"output_json", "status", b"status", "waited_ms", b"waited_ms", "worked_ms", b"worked_ms"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Mock: _TypeAlias = Mock  # noqa: Y015
+
+@_typing.final
+class TaskMocks(_message.Message):
+    """One task's mocks. Each attempt and each round of a loop uses up the next."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ATTEMPTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def attempts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Mock]: ...
+    def __init__(
+        self,
+        *,
+        attempts: _abc.Iterable[Global___Mock] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TaskMocks: _TypeAlias = TaskMocks  # noqa: Y015
+
+@_typing.final
+class WorkflowMocks(_message.Message):
+    """One workflow's mocks."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class TasksEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___TaskMocks: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: Global___TaskMocks | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    TASKS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def tasks(self) -> _containers.MessageMap[_builtins.str, Global___TaskMocks]:
+        """By `taskReferenceName`."""
+
+    def __init__(
+        self,
+        *,
+        tasks: _abc.Mapping[_builtins.str, Global___TaskMocks] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["tasks", b"tasks"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WorkflowMocks: _TypeAlias = WorkflowMocks  # noqa: Y015
+
+@_typing.final
+class DryRunWorkflowRequest(_message.Message):
+    """What to play, and how its tasks go."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class ChildrenEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___WorkflowMocks: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: Global___WorkflowMocks | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    NAME_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    DEFINITION_JSON_FIELD_NUMBER: _builtins.int
+    INPUT_JSON_FIELD_NUMBER: _builtins.int
+    CORRELATION_ID_FIELD_NUMBER: _builtins.int
+    MOCKS_FIELD_NUMBER: _builtins.int
+    CHILDREN_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    version: _builtins.int
+    """The highest version when absent."""
+    definition_json: _builtins.str
+    """A definition to play in place of `name` and `version`."""
+    input_json: _builtins.str
+    correlation_id: _builtins.str
+    @_builtins.property
+    def mocks(self) -> Global___WorkflowMocks: ...
+    @_builtins.property
+    def children(self) -> _containers.MessageMap[_builtins.str, Global___WorkflowMocks]:
+        """For the sub-workflows that it calls, by their names."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        version: _builtins.int | None = ...,
+        definition_json: _builtins.str = ...,
+        input_json: _builtins.str = ...,
+        correlation_id: _builtins.str = ...,
+        mocks: Global___WorkflowMocks | None = ...,
+        children: _abc.Mapping[_builtins.str, Global___WorkflowMocks] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_version", b"_version", "mocks", b"mocks", "version", b"version"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_version", b"_version", "children", b"children", "correlation_id", b"correlation_id", "definition_json", b"definition_json", "input_json", b"input_json", "mocks", b"mocks", "name", b"name", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__version: _TypeAlias = _typing.Literal["version"]  # noqa: Y015
+    _WhichOneofArgType__version: _TypeAlias = _typing.Literal["_version", b"_version"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__version) -> _WhichOneofReturnType__version | None: ...
+
+Global___DryRunWorkflowRequest: _TypeAlias = DryRunWorkflowRequest  # noqa: Y015
+
+@_typing.final
+class DryRunWorkflowResponse(_message.Message):
+    """The run and its attempts as they would stand."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORKFLOW_FIELD_NUMBER: _builtins.int
+    TASKS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def workflow(self) -> _records_pb2.Workflow:
+        """With its payloads. If it is still RUNNING, it came to a task with no mock left."""
+
+    @_builtins.property
+    def tasks(self) -> _containers.RepeatedCompositeFieldContainer[_records_pb2.Task]: ...
+    def __init__(
+        self,
+        *,
+        workflow: _records_pb2.Workflow | None = ...,
+        tasks: _abc.Iterable[_records_pb2.Task] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["workflow", b"workflow"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["tasks", b"tasks", "workflow", b"workflow"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DryRunWorkflowResponse: _TypeAlias = DryRunWorkflowResponse  # noqa: Y015

@@ -81,6 +81,51 @@ class WorkflowServiceStub:
                 request_serializer=stretto__proto_dot_v1_dot_workflows__pb2.TerminateWorkflowRequest.SerializeToString,
                 response_deserializer=stretto__proto_dot_v1_dot_workflows__pb2.TerminateWorkflowResponse.FromString,
                 _registered_method=True)
+        self.RestartWorkflow = channel.unary_unary(
+                '/stretto.v1.WorkflowService/RestartWorkflow',
+                request_serializer=stretto__proto_dot_v1_dot_workflows__pb2.RestartWorkflowRequest.SerializeToString,
+                response_deserializer=stretto__proto_dot_v1_dot_workflows__pb2.RestartWorkflowResponse.FromString,
+                _registered_method=True)
+        self.RetryWorkflow = channel.unary_unary(
+                '/stretto.v1.WorkflowService/RetryWorkflow',
+                request_serializer=stretto__proto_dot_v1_dot_workflows__pb2.RetryWorkflowRequest.SerializeToString,
+                response_deserializer=stretto__proto_dot_v1_dot_workflows__pb2.RetryWorkflowResponse.FromString,
+                _registered_method=True)
+        self.RerunWorkflow = channel.unary_unary(
+                '/stretto.v1.WorkflowService/RerunWorkflow',
+                request_serializer=stretto__proto_dot_v1_dot_workflows__pb2.RerunWorkflowRequest.SerializeToString,
+                response_deserializer=stretto__proto_dot_v1_dot_workflows__pb2.RerunWorkflowResponse.FromString,
+                _registered_method=True)
+        self.SkipTask = channel.unary_unary(
+                '/stretto.v1.WorkflowService/SkipTask',
+                request_serializer=stretto__proto_dot_v1_dot_workflows__pb2.SkipTaskRequest.SerializeToString,
+                response_deserializer=stretto__proto_dot_v1_dot_workflows__pb2.SkipTaskResponse.FromString,
+                _registered_method=True)
+        self.SignalWorkflow = channel.unary_unary(
+                '/stretto.v1.WorkflowService/SignalWorkflow',
+                request_serializer=stretto__proto_dot_v1_dot_workflows__pb2.SignalWorkflowRequest.SerializeToString,
+                response_deserializer=stretto__proto_dot_v1_dot_workflows__pb2.SignalWorkflowResponse.FromString,
+                _registered_method=True)
+        self.DeleteWorkflow = channel.unary_unary(
+                '/stretto.v1.WorkflowService/DeleteWorkflow',
+                request_serializer=stretto__proto_dot_v1_dot_workflows__pb2.DeleteWorkflowRequest.SerializeToString,
+                response_deserializer=stretto__proto_dot_v1_dot_workflows__pb2.DeleteWorkflowResponse.FromString,
+                _registered_method=True)
+        self.SteerWorkflows = channel.unary_unary(
+                '/stretto.v1.WorkflowService/SteerWorkflows',
+                request_serializer=stretto__proto_dot_v1_dot_workflows__pb2.SteerWorkflowsRequest.SerializeToString,
+                response_deserializer=stretto__proto_dot_v1_dot_workflows__pb2.SteerWorkflowsResponse.FromString,
+                _registered_method=True)
+        self.EvaluateWorkflow = channel.unary_unary(
+                '/stretto.v1.WorkflowService/EvaluateWorkflow',
+                request_serializer=stretto__proto_dot_v1_dot_workflows__pb2.EvaluateWorkflowRequest.SerializeToString,
+                response_deserializer=stretto__proto_dot_v1_dot_workflows__pb2.EvaluateWorkflowResponse.FromString,
+                _registered_method=True)
+        self.DryRunWorkflow = channel.unary_unary(
+                '/stretto.v1.WorkflowService/DryRunWorkflow',
+                request_serializer=stretto__proto_dot_v1_dot_workflows__pb2.DryRunWorkflowRequest.SerializeToString,
+                response_deserializer=stretto__proto_dot_v1_dot_workflows__pb2.DryRunWorkflowResponse.FromString,
+                _registered_method=True)
 
 
 class WorkflowServiceServicer:
@@ -110,7 +155,7 @@ class WorkflowServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListTasks(self, request, context):
-        """Lists every attempt of a run in the order of creation.
+        """Lists a run's attempts in the order of creation.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -146,6 +191,69 @@ class WorkflowServiceServicer:
 
     def TerminateWorkflow(self, request, context):
         """Ends a run and cancels its open tasks.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RestartWorkflow(self, request, context):
+        """Begins an ended run again from the top, under the same id.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RetryWorkflow(self, request, context):
+        """Reopens a run that did not complete, and gives each unsuccessful task another attempt.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RerunWorkflow(self, request, context):
+        """Runs one task again, and all that followed from it, or else the whole run.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SkipTask(self, request, context):
+        """Marks a task as SKIPPED, so that the run passes it by.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SignalWorkflow(self, request, context):
+        """Ends a waiting task. A signal that comes before its task is kept for it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteWorkflow(self, request, context):
+        """Ends a run if it is open, and erases it for good.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SteerWorkflows(self, request, context):
+        """Gives one command to many runs. One run's refusal does not stop the others.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def EvaluateWorkflow(self, request, context):
+        """Has a run look at all of its open tasks now. A healthy run does not need it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DryRunWorkflow(self, request, context):
+        """Plays a workflow in memory on mocked task results, skipping time. No run is stored.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -198,6 +306,51 @@ def add_WorkflowServiceServicer_to_server(servicer, server):
                     servicer.TerminateWorkflow,
                     request_deserializer=stretto__proto_dot_v1_dot_workflows__pb2.TerminateWorkflowRequest.FromString,
                     response_serializer=stretto__proto_dot_v1_dot_workflows__pb2.TerminateWorkflowResponse.SerializeToString,
+            ),
+            'RestartWorkflow': grpc.unary_unary_rpc_method_handler(
+                    servicer.RestartWorkflow,
+                    request_deserializer=stretto__proto_dot_v1_dot_workflows__pb2.RestartWorkflowRequest.FromString,
+                    response_serializer=stretto__proto_dot_v1_dot_workflows__pb2.RestartWorkflowResponse.SerializeToString,
+            ),
+            'RetryWorkflow': grpc.unary_unary_rpc_method_handler(
+                    servicer.RetryWorkflow,
+                    request_deserializer=stretto__proto_dot_v1_dot_workflows__pb2.RetryWorkflowRequest.FromString,
+                    response_serializer=stretto__proto_dot_v1_dot_workflows__pb2.RetryWorkflowResponse.SerializeToString,
+            ),
+            'RerunWorkflow': grpc.unary_unary_rpc_method_handler(
+                    servicer.RerunWorkflow,
+                    request_deserializer=stretto__proto_dot_v1_dot_workflows__pb2.RerunWorkflowRequest.FromString,
+                    response_serializer=stretto__proto_dot_v1_dot_workflows__pb2.RerunWorkflowResponse.SerializeToString,
+            ),
+            'SkipTask': grpc.unary_unary_rpc_method_handler(
+                    servicer.SkipTask,
+                    request_deserializer=stretto__proto_dot_v1_dot_workflows__pb2.SkipTaskRequest.FromString,
+                    response_serializer=stretto__proto_dot_v1_dot_workflows__pb2.SkipTaskResponse.SerializeToString,
+            ),
+            'SignalWorkflow': grpc.unary_unary_rpc_method_handler(
+                    servicer.SignalWorkflow,
+                    request_deserializer=stretto__proto_dot_v1_dot_workflows__pb2.SignalWorkflowRequest.FromString,
+                    response_serializer=stretto__proto_dot_v1_dot_workflows__pb2.SignalWorkflowResponse.SerializeToString,
+            ),
+            'DeleteWorkflow': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteWorkflow,
+                    request_deserializer=stretto__proto_dot_v1_dot_workflows__pb2.DeleteWorkflowRequest.FromString,
+                    response_serializer=stretto__proto_dot_v1_dot_workflows__pb2.DeleteWorkflowResponse.SerializeToString,
+            ),
+            'SteerWorkflows': grpc.unary_unary_rpc_method_handler(
+                    servicer.SteerWorkflows,
+                    request_deserializer=stretto__proto_dot_v1_dot_workflows__pb2.SteerWorkflowsRequest.FromString,
+                    response_serializer=stretto__proto_dot_v1_dot_workflows__pb2.SteerWorkflowsResponse.SerializeToString,
+            ),
+            'EvaluateWorkflow': grpc.unary_unary_rpc_method_handler(
+                    servicer.EvaluateWorkflow,
+                    request_deserializer=stretto__proto_dot_v1_dot_workflows__pb2.EvaluateWorkflowRequest.FromString,
+                    response_serializer=stretto__proto_dot_v1_dot_workflows__pb2.EvaluateWorkflowResponse.SerializeToString,
+            ),
+            'DryRunWorkflow': grpc.unary_unary_rpc_method_handler(
+                    servicer.DryRunWorkflow,
+                    request_deserializer=stretto__proto_dot_v1_dot_workflows__pb2.DryRunWorkflowRequest.FromString,
+                    response_serializer=stretto__proto_dot_v1_dot_workflows__pb2.DryRunWorkflowResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -445,6 +598,249 @@ class WorkflowService:
             '/stretto.v1.WorkflowService/TerminateWorkflow',
             stretto__proto_dot_v1_dot_workflows__pb2.TerminateWorkflowRequest.SerializeToString,
             stretto__proto_dot_v1_dot_workflows__pb2.TerminateWorkflowResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RestartWorkflow(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/stretto.v1.WorkflowService/RestartWorkflow',
+            stretto__proto_dot_v1_dot_workflows__pb2.RestartWorkflowRequest.SerializeToString,
+            stretto__proto_dot_v1_dot_workflows__pb2.RestartWorkflowResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RetryWorkflow(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/stretto.v1.WorkflowService/RetryWorkflow',
+            stretto__proto_dot_v1_dot_workflows__pb2.RetryWorkflowRequest.SerializeToString,
+            stretto__proto_dot_v1_dot_workflows__pb2.RetryWorkflowResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RerunWorkflow(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/stretto.v1.WorkflowService/RerunWorkflow',
+            stretto__proto_dot_v1_dot_workflows__pb2.RerunWorkflowRequest.SerializeToString,
+            stretto__proto_dot_v1_dot_workflows__pb2.RerunWorkflowResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SkipTask(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/stretto.v1.WorkflowService/SkipTask',
+            stretto__proto_dot_v1_dot_workflows__pb2.SkipTaskRequest.SerializeToString,
+            stretto__proto_dot_v1_dot_workflows__pb2.SkipTaskResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SignalWorkflow(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/stretto.v1.WorkflowService/SignalWorkflow',
+            stretto__proto_dot_v1_dot_workflows__pb2.SignalWorkflowRequest.SerializeToString,
+            stretto__proto_dot_v1_dot_workflows__pb2.SignalWorkflowResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteWorkflow(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/stretto.v1.WorkflowService/DeleteWorkflow',
+            stretto__proto_dot_v1_dot_workflows__pb2.DeleteWorkflowRequest.SerializeToString,
+            stretto__proto_dot_v1_dot_workflows__pb2.DeleteWorkflowResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SteerWorkflows(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/stretto.v1.WorkflowService/SteerWorkflows',
+            stretto__proto_dot_v1_dot_workflows__pb2.SteerWorkflowsRequest.SerializeToString,
+            stretto__proto_dot_v1_dot_workflows__pb2.SteerWorkflowsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def EvaluateWorkflow(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/stretto.v1.WorkflowService/EvaluateWorkflow',
+            stretto__proto_dot_v1_dot_workflows__pb2.EvaluateWorkflowRequest.SerializeToString,
+            stretto__proto_dot_v1_dot_workflows__pb2.EvaluateWorkflowResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DryRunWorkflow(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/stretto.v1.WorkflowService/DryRunWorkflow',
+            stretto__proto_dot_v1_dot_workflows__pb2.DryRunWorkflowRequest.SerializeToString,
+            stretto__proto_dot_v1_dot_workflows__pb2.DryRunWorkflowResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -42,7 +42,7 @@ class WorkflowServiceStub:
     GetWorkflow: _grpc.UnaryUnaryMultiCallable[_workflows_pb2.GetWorkflowRequest, _workflows_pb2.GetWorkflowResponse]
     """Returns a run as it stands, or once it has ended."""
     ListTasks: _grpc.UnaryUnaryMultiCallable[_workflows_pb2.ListTasksRequest, _workflows_pb2.ListTasksResponse]
-    """Lists every attempt of a run in the order of creation."""
+    """Lists a run's attempts in the order of creation."""
     WatchWorkflow: _grpc.UnaryStreamMultiCallable[_workflows_pb2.WatchWorkflowRequest, _workflows_pb2.WatchWorkflowResponse]
     """Sends the run's progress now and as it changes, at most ten times a second, until it ends."""
     GetRemaining: _grpc.UnaryUnaryMultiCallable[_workflows_pb2.GetRemainingRequest, _workflows_pb2.GetRemainingResponse]
@@ -53,6 +53,24 @@ class WorkflowServiceStub:
     """Continues a paused run."""
     TerminateWorkflow: _grpc.UnaryUnaryMultiCallable[_workflows_pb2.TerminateWorkflowRequest, _workflows_pb2.TerminateWorkflowResponse]
     """Ends a run and cancels its open tasks."""
+    RestartWorkflow: _grpc.UnaryUnaryMultiCallable[_workflows_pb2.RestartWorkflowRequest, _workflows_pb2.RestartWorkflowResponse]
+    """Begins an ended run again from the top, under the same id."""
+    RetryWorkflow: _grpc.UnaryUnaryMultiCallable[_workflows_pb2.RetryWorkflowRequest, _workflows_pb2.RetryWorkflowResponse]
+    """Reopens a run that did not complete, and gives each unsuccessful task another attempt."""
+    RerunWorkflow: _grpc.UnaryUnaryMultiCallable[_workflows_pb2.RerunWorkflowRequest, _workflows_pb2.RerunWorkflowResponse]
+    """Runs one task again, and all that followed from it, or else the whole run."""
+    SkipTask: _grpc.UnaryUnaryMultiCallable[_workflows_pb2.SkipTaskRequest, _workflows_pb2.SkipTaskResponse]
+    """Marks a task as SKIPPED, so that the run passes it by."""
+    SignalWorkflow: _grpc.UnaryUnaryMultiCallable[_workflows_pb2.SignalWorkflowRequest, _workflows_pb2.SignalWorkflowResponse]
+    """Ends a waiting task. A signal that comes before its task is kept for it."""
+    DeleteWorkflow: _grpc.UnaryUnaryMultiCallable[_workflows_pb2.DeleteWorkflowRequest, _workflows_pb2.DeleteWorkflowResponse]
+    """Ends a run if it is open, and erases it for good."""
+    SteerWorkflows: _grpc.UnaryUnaryMultiCallable[_workflows_pb2.SteerWorkflowsRequest, _workflows_pb2.SteerWorkflowsResponse]
+    """Gives one command to many runs. One run's refusal does not stop the others."""
+    EvaluateWorkflow: _grpc.UnaryUnaryMultiCallable[_workflows_pb2.EvaluateWorkflowRequest, _workflows_pb2.EvaluateWorkflowResponse]
+    """Has a run look at all of its open tasks now. A healthy run does not need it."""
+    DryRunWorkflow: _grpc.UnaryUnaryMultiCallable[_workflows_pb2.DryRunWorkflowRequest, _workflows_pb2.DryRunWorkflowResponse]
+    """Plays a workflow in memory on mocked task results, skipping time. No run is stored."""
 
 @_typing.type_check_only
 class WorkflowServiceAsyncStub(WorkflowServiceStub):
@@ -68,7 +86,7 @@ class WorkflowServiceAsyncStub(WorkflowServiceStub):
     GetWorkflow: _aio.UnaryUnaryMultiCallable[_workflows_pb2.GetWorkflowRequest, _workflows_pb2.GetWorkflowResponse]  # type: ignore[assignment]
     """Returns a run as it stands, or once it has ended."""
     ListTasks: _aio.UnaryUnaryMultiCallable[_workflows_pb2.ListTasksRequest, _workflows_pb2.ListTasksResponse]  # type: ignore[assignment]
-    """Lists every attempt of a run in the order of creation."""
+    """Lists a run's attempts in the order of creation."""
     WatchWorkflow: _aio.UnaryStreamMultiCallable[_workflows_pb2.WatchWorkflowRequest, _workflows_pb2.WatchWorkflowResponse]  # type: ignore[assignment]
     """Sends the run's progress now and as it changes, at most ten times a second, until it ends."""
     GetRemaining: _aio.UnaryUnaryMultiCallable[_workflows_pb2.GetRemainingRequest, _workflows_pb2.GetRemainingResponse]  # type: ignore[assignment]
@@ -79,6 +97,24 @@ class WorkflowServiceAsyncStub(WorkflowServiceStub):
     """Continues a paused run."""
     TerminateWorkflow: _aio.UnaryUnaryMultiCallable[_workflows_pb2.TerminateWorkflowRequest, _workflows_pb2.TerminateWorkflowResponse]  # type: ignore[assignment]
     """Ends a run and cancels its open tasks."""
+    RestartWorkflow: _aio.UnaryUnaryMultiCallable[_workflows_pb2.RestartWorkflowRequest, _workflows_pb2.RestartWorkflowResponse]  # type: ignore[assignment]
+    """Begins an ended run again from the top, under the same id."""
+    RetryWorkflow: _aio.UnaryUnaryMultiCallable[_workflows_pb2.RetryWorkflowRequest, _workflows_pb2.RetryWorkflowResponse]  # type: ignore[assignment]
+    """Reopens a run that did not complete, and gives each unsuccessful task another attempt."""
+    RerunWorkflow: _aio.UnaryUnaryMultiCallable[_workflows_pb2.RerunWorkflowRequest, _workflows_pb2.RerunWorkflowResponse]  # type: ignore[assignment]
+    """Runs one task again, and all that followed from it, or else the whole run."""
+    SkipTask: _aio.UnaryUnaryMultiCallable[_workflows_pb2.SkipTaskRequest, _workflows_pb2.SkipTaskResponse]  # type: ignore[assignment]
+    """Marks a task as SKIPPED, so that the run passes it by."""
+    SignalWorkflow: _aio.UnaryUnaryMultiCallable[_workflows_pb2.SignalWorkflowRequest, _workflows_pb2.SignalWorkflowResponse]  # type: ignore[assignment]
+    """Ends a waiting task. A signal that comes before its task is kept for it."""
+    DeleteWorkflow: _aio.UnaryUnaryMultiCallable[_workflows_pb2.DeleteWorkflowRequest, _workflows_pb2.DeleteWorkflowResponse]  # type: ignore[assignment]
+    """Ends a run if it is open, and erases it for good."""
+    SteerWorkflows: _aio.UnaryUnaryMultiCallable[_workflows_pb2.SteerWorkflowsRequest, _workflows_pb2.SteerWorkflowsResponse]  # type: ignore[assignment]
+    """Gives one command to many runs. One run's refusal does not stop the others."""
+    EvaluateWorkflow: _aio.UnaryUnaryMultiCallable[_workflows_pb2.EvaluateWorkflowRequest, _workflows_pb2.EvaluateWorkflowResponse]  # type: ignore[assignment]
+    """Has a run look at all of its open tasks now. A healthy run does not need it."""
+    DryRunWorkflow: _aio.UnaryUnaryMultiCallable[_workflows_pb2.DryRunWorkflowRequest, _workflows_pb2.DryRunWorkflowResponse]  # type: ignore[assignment]
+    """Plays a workflow in memory on mocked task results, skipping time. No run is stored."""
 
 class WorkflowServiceServicer(metaclass=_abc_1.ABCMeta):
     """Starts, inspects and steers runs. A call that changes a run is answered once the change is
@@ -115,7 +151,7 @@ class WorkflowServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _workflows_pb2.ListTasksRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_workflows_pb2.ListTasksResponse, _abc.Awaitable[_workflows_pb2.ListTasksResponse]]:
-        """Lists every attempt of a run in the order of creation."""
+        """Lists a run's attempts in the order of creation."""
 
     @_abc_1.abstractmethod
     def WatchWorkflow(
@@ -156,5 +192,77 @@ class WorkflowServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_workflows_pb2.TerminateWorkflowResponse, _abc.Awaitable[_workflows_pb2.TerminateWorkflowResponse]]:
         """Ends a run and cancels its open tasks."""
+
+    @_abc_1.abstractmethod
+    def RestartWorkflow(
+        self,
+        request: _workflows_pb2.RestartWorkflowRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_workflows_pb2.RestartWorkflowResponse, _abc.Awaitable[_workflows_pb2.RestartWorkflowResponse]]:
+        """Begins an ended run again from the top, under the same id."""
+
+    @_abc_1.abstractmethod
+    def RetryWorkflow(
+        self,
+        request: _workflows_pb2.RetryWorkflowRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_workflows_pb2.RetryWorkflowResponse, _abc.Awaitable[_workflows_pb2.RetryWorkflowResponse]]:
+        """Reopens a run that did not complete, and gives each unsuccessful task another attempt."""
+
+    @_abc_1.abstractmethod
+    def RerunWorkflow(
+        self,
+        request: _workflows_pb2.RerunWorkflowRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_workflows_pb2.RerunWorkflowResponse, _abc.Awaitable[_workflows_pb2.RerunWorkflowResponse]]:
+        """Runs one task again, and all that followed from it, or else the whole run."""
+
+    @_abc_1.abstractmethod
+    def SkipTask(
+        self,
+        request: _workflows_pb2.SkipTaskRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_workflows_pb2.SkipTaskResponse, _abc.Awaitable[_workflows_pb2.SkipTaskResponse]]:
+        """Marks a task as SKIPPED, so that the run passes it by."""
+
+    @_abc_1.abstractmethod
+    def SignalWorkflow(
+        self,
+        request: _workflows_pb2.SignalWorkflowRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_workflows_pb2.SignalWorkflowResponse, _abc.Awaitable[_workflows_pb2.SignalWorkflowResponse]]:
+        """Ends a waiting task. A signal that comes before its task is kept for it."""
+
+    @_abc_1.abstractmethod
+    def DeleteWorkflow(
+        self,
+        request: _workflows_pb2.DeleteWorkflowRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_workflows_pb2.DeleteWorkflowResponse, _abc.Awaitable[_workflows_pb2.DeleteWorkflowResponse]]:
+        """Ends a run if it is open, and erases it for good."""
+
+    @_abc_1.abstractmethod
+    def SteerWorkflows(
+        self,
+        request: _workflows_pb2.SteerWorkflowsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_workflows_pb2.SteerWorkflowsResponse, _abc.Awaitable[_workflows_pb2.SteerWorkflowsResponse]]:
+        """Gives one command to many runs. One run's refusal does not stop the others."""
+
+    @_abc_1.abstractmethod
+    def EvaluateWorkflow(
+        self,
+        request: _workflows_pb2.EvaluateWorkflowRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_workflows_pb2.EvaluateWorkflowResponse, _abc.Awaitable[_workflows_pb2.EvaluateWorkflowResponse]]:
+        """Has a run look at all of its open tasks now. A healthy run does not need it."""
+
+    @_abc_1.abstractmethod
+    def DryRunWorkflow(
+        self,
+        request: _workflows_pb2.DryRunWorkflowRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_workflows_pb2.DryRunWorkflowResponse, _abc.Awaitable[_workflows_pb2.DryRunWorkflowResponse]]:
+        """Plays a workflow in memory on mocked task results, skipping time. No run is stored."""
 
 def add_WorkflowServiceServicer_to_server(servicer: WorkflowServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -1,0 +1,105 @@
+"""Workflow definitions, task definitions and event handlers."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
+
+from stretto._calls.call import Call, nothing, to_json
+from stretto._records import Json, Registration
+from stretto_model import payloads
+from stretto_model.errors import Problem
+from stretto_model.limits import MAX_DEFINITION_BYTES, MAX_PAGE_SIZE
+from stretto_proto.v1 import definitions_pb2 as pb
+
+T = TypeVar("T")
+
+
+def is_event_handler(definition: Mapping[str, Any]) -> bool:
+    return "tasks" not in definition and ("event" in definition or "actions" in definition)
+
+
+def source_of(definition: Mapping[str, Any]) -> str:
+    return to_json(definition, "The definition", MAX_DEFINITION_BYTES)
+
+
+def register(definition: Mapping[str, Any], *, overwrite: bool = False) -> Call[Registration]:
+    """Registers a workflow definition or an event handler. The same again changes nothing."""
+    is_handler = isinstance(definition, Mapping) and is_event_handler(definition)
+    kind = pb.RegisterEventHandlerRequest if is_handler else pb.RegisterWorkflowDefinitionRequest
+    return Call(kind(definition_json=source_of(definition), overwrite=overwrite), _registration)
+
+
+def register_task(definition: Mapping[str, Any]) -> Call[Registration]:
+    """Registers or replaces a Conductor task definition: its retries and timeouts."""
+    request = pb.RegisterTaskDefinitionRequest(definition_json=source_of(definition))
+    return Call(request, _registration)
+
+
+def definition(name: str, version: int | None = None) -> Call[Json]:
+    """A workflow definition as it was registered; the highest version by default."""
+    return Call(pb.GetWorkflowDefinitionRequest(name=name, version=version), _definition)
+
+
+def task_definition(name: str) -> Call[Json]:
+    """A task definition as it was registered."""
+    return Call(pb.GetTaskDefinitionRequest(name=name), _definition)
+
+
+def event_handler(name: str) -> Call[Json]:
+    """An event handler as it was registered."""
+    return Call(pb.GetEventHandlerRequest(name=name), _definition)
+
+
+def definitions() -> Call[list[tuple[str, int]]]:
+    """The name and version of every workflow definition."""
+    return _every(
+        pb.ListWorkflowDefinitionsRequest,
+        lambda page: [(each.name, each.version) for each in page.definitions],
+    )
+
+
+def task_definitions() -> Call[list[str]]:
+    """The name of every task definition."""
+    return _every(pb.ListTaskDefinitionsRequest, lambda page: page.names)
+
+
+def event_handlers() -> Call[list[str]]:
+    """The name of every event handler."""
+    return _every(pb.ListEventHandlersRequest, lambda page: page.names)
+
+
+def delete_definition(name: str, version: int) -> Call[None]:
+    """Removes one version of a workflow. Runs that started from it carry on."""
+    return Call(pb.DeleteWorkflowDefinitionRequest(name=name, version=version), nothing)
+
+
+def delete_task_definition(name: str) -> Call[None]:
+    """Removes a task definition. Runs that have started keep it."""
+    return Call(pb.DeleteTaskDefinitionRequest(name=name), nothing)
+
+
+def delete_event_handler(name: str) -> Call[None]:
+    """Removes an event handler."""
+    return Call(pb.DeleteEventHandlerRequest(name=name), nothing)
+
+
+def _every(kind: Callable[..., Any], items: Callable[[Any], Iterable[T]]) -> Call[list[T]]:
+    found: list[T] = []
+
+    def page_at(token: str) -> Call[list[T]]:
+        return Call(kind(page_size=MAX_PAGE_SIZE, page_token=token), read)
+
+    def read(page: Any) -> list[T] | Call[list[T]]:
+        found.extend(items(page))
+        return page_at(page.next_page_token) if page.next_page_token else found
+
+    return page_at("")
+
+
+def _registration(response: Any) -> Registration:
+    warnings = [Problem(each.place, each.message) for each in response.warnings]
+    return Registration(response.name, getattr(response, "version", None), warnings)
+
+
+def _definition(response: Any) -> Json:
+    definition: Json = payloads.decode(response.definition_json)
+    return definition

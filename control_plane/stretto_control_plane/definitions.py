@@ -1,12 +1,20 @@
 """Registering, reading and deleting definitions."""
 
-from collections.abc import AsyncIterator, Callable
+import asyncio
+from collections.abc import AsyncIterator, Callable, Sequence
 
 from stretto_evaluator.blueprints import aside
 from stretto_evaluator.toolkit import Toolkit
 from stretto_model import payloads
-from stretto_model.arguments import check_text, page_number, page_size
-from stretto_model.errors import AlreadyExists, NotFound, Unavailable, no_such_workflow
+from stretto_model.arguments import check_range, check_text, page_number, page_size
+from stretto_model.errors import (
+    AlreadyExists,
+    InvalidDefinition,
+    NotFound,
+    Problem,
+    Unavailable,
+    no_such_workflow,
+)
 from stretto_model.event_handlers import check_event_handler
 from stretto_model.fields import Findings
 from stretto_model.limits import MAX_PAGE_SIZE
@@ -15,6 +23,7 @@ from stretto_storage.ports import Catalog, Shelf
 
 # Further scripts show their syntax errors when they run.
 _PARSED_SCRIPTS = 1_000
+_MOST_AT_ONCE = 10_000
 _NOUNS = {Shelf.TASKS: "task definition", Shelf.EVENT_HANDLERS: "event handler"}
 
 
@@ -48,6 +57,34 @@ class Definitions:
     ) -> Checked:
         checked = await self.check(namespace, shelf, data)
         await self.store(namespace, shelf, checked, overwrite=overwrite)
+        return checked
+
+    async def register_all(
+        self, namespace: str, shelf: Shelf, documents: Sequence[bytes]
+    ) -> list[Checked]:
+        """Creates or replaces each. If one is faulty, none is stored."""
+        check_range("The number of definitions", len(documents), 1, _MOST_AT_ONCE)
+        everything = []
+        for number, data in enumerate(documents):
+            try:
+                everything.append(await self.check(namespace, shelf, data))
+            except InvalidDefinition as error:
+                raise InvalidDefinition(
+                    [
+                        Problem(f"[{number}].{p.place}".rstrip("."), p.message)
+                        for p in error.problems
+                    ]
+                ) from None
+            await asyncio.sleep(0)
+        for checked in everything:
+            await self.store(namespace, shelf, checked, overwrite=True)
+        return everything
+
+    async def replace(self, namespace: str, shelf: Shelf, data: bytes) -> Checked:
+        """Raises NotFound unless there is one of its name."""
+        checked = await self.check(namespace, shelf, data)
+        await self.get(namespace, shelf, checked.name, checked.version)
+        await self.store(namespace, shelf, checked, overwrite=True)
         return checked
 
     async def store(
@@ -86,6 +123,21 @@ class Definitions:
         while page := await self._catalog.page(namespace, shelf, after, MAX_PAGE_SIZE):
             for after in page:
                 yield after
+
+    async def sources(
+        self, namespace: str, shelf: Shelf, *, latest: bool = False
+    ) -> AsyncIterator[bytes]:
+        """Every definition, or the highest version of each."""
+        previous = None
+        async for name, version in self.names(namespace, shelf):
+            if latest and name == previous:
+                continue
+            previous = name
+            if source := await self._catalog.get(
+                namespace, shelf, name, None if latest else version
+            ):
+                yield source
+            await asyncio.sleep(0)
 
     async def delete(self, namespace: str, shelf: Shelf, name: str, version: int) -> None:
         check_text("The name", name, required=True)

@@ -1,26 +1,27 @@
 """Reading runs and tasks. Every payload that leaves here has its masked fields hidden."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
 from msgspec import Struct
 
+from stretto_control_plane.blockers import Lookout
 from stretto_control_plane.evaluators import Evaluators
 from stretto_control_plane.listeners import Listeners
 from stretto_evaluator.blueprint import RunView, outputs
 from stretto_evaluator.blueprints import BlueprintCache
 from stretto_model.arguments import page_number, page_size
 from stretto_model.definitions import SUB_WORKFLOW, WAIT
-from stretto_model.errors import NotFound, no_such_run
+from stretto_model.errors import LimitExceeded, NotFound, no_such_run
 from stretto_model.keys import RunKey, TaskAddress, no_such_task, task_address
 from stretto_model.masking import masked
-from stretto_model.messages import RunUpdate
+from stretto_model.messages import POLLED, RunUpdate
 from stretto_model.payloads import EMPTY
 from stretto_model.records import INPUT_NOTE, Kind, Run, TaskRow
 from stretto_model.remaining import Queue, Remaining
-from stretto_model.statuses import OPEN_RUN
+from stretto_model.statuses import OPEN_RUN, WorkflowStatus
 from stretto_model.steps import Reading
 from stretto_storage.ports import Attendee, Backends
 from stretto_storage.ports.facts import complete
@@ -70,6 +71,9 @@ class Queries:
             raise no_such_run(key.id)
         return run
 
+    async def records(self, keys: Sequence[RunKey]) -> dict[RunKey, Run | None]:
+        return dict(zip(keys, await self._backends.runs.read_runs(keys), strict=True))
+
     async def has_existed(self, key: RunKey) -> bool:
         return await self._backends.runs.read_headers([key]) != [None]
 
@@ -81,6 +85,19 @@ class Queries:
             while not is_so(run := await self.record(key)):
                 await watch.next()
             return run
+
+    async def until_blocked(self, key: RunKey, refs: Sequence[str]) -> TaskAddress | None:
+        """Waits for an untimed WAIT, or the end of a task with one of the refs. None at the end."""
+        return await Lookout(self._backends, self._blueprints, self._listeners, refs).wait(key)
+
+    async def until_acted_on(self, address: TaskAddress) -> None:
+        """Waits for the step that takes the task's result, if it has one and a step is due."""
+        with self._listeners.watch(address.run, only_the_end=False) as watch:
+            while (row := await self.row(address)) and row.result and not row.sealed:
+                [run] = await self._backends.runs.read_runs([address.run])
+                if run is None or run.queued or run.status is not WorkflowStatus.RUNNING:
+                    return
+                await watch.next()
 
     async def run(
         self,
@@ -130,6 +147,42 @@ class Queries:
         shown = [details for details in page if details.is_current or with_superseded]
         return shown, str(rows[-1].task.seq) if more else ""
 
+    async def current_rows(self, key: RunKey, run: Run) -> AsyncGenerator[list[TaskRow], None]:
+        """All that nothing has set aside, a page at a time."""
+        after = run.superseded_through
+        while rows := await self._backends.runs.page_tasks(key, after, _PAGE):
+            page = await self._read(
+                key, _described(key, await self._view(key, run), rows, False, False)
+            )
+            yield [details.row for details in page if details.is_current]
+            after = rows[-1].task.seq
+            await asyncio.sleep(0)
+
+    async def described(
+        self, key: RunKey, run: Run, rows: Sequence[TaskRow]
+    ) -> AsyncGenerator[TaskDetails, None]:
+        """One at a time, as gathered outputs may be large. One past the limit is left None."""
+        view = await self._view(key, run)
+        for row in rows:
+            try:
+                [details] = await self._read(key, _described(key, view, [row], True, True))
+            except LimitExceeded:
+                [details] = await self._read(key, _described(key, view, [row], True, False))
+            yield details
+
+    async def row(self, address: TaskAddress) -> TaskRow | None:
+        [row] = await self._backends.runs.read_tasks([address])
+        return row
+
+    async def polled(self, namespace: str) -> AsyncGenerator[tuple[TaskAddress, TaskRow], None]:
+        """The tasks that polling workers hold."""
+        [held] = await self._backends.tasks.held([(namespace, POLLED)])
+        for start in range(0, len(held), _PAGE):
+            page = held[start : start + _PAGE]
+            for address, row in zip(page, await self._backends.runs.read_tasks(page), strict=True):
+                if row:
+                    yield address, row
+
     async def task(self, namespace: str, task_id: str) -> TaskDetails:
         address = task_address(namespace, task_id)
         [row] = await self._backends.runs.read_tasks([address]) if address else [None]
@@ -151,9 +204,7 @@ class Queries:
             return details.is_current and not (details.row.sealed and details.row.sealed.retried)
         return False
 
-    async def open_wait(
-        self, key: RunKey, *, untimed: bool = False
-    ) -> tuple[RunKey, TaskRow] | None:
+    async def open_wait(self, key: RunKey) -> tuple[RunKey, TaskRow] | None:
         """The run's first open WAIT, or else the first below it."""
         [run] = await self._backends.runs.read_runs([key])
         if run is None or _has_ended(run):
@@ -162,11 +213,7 @@ class Queries:
         while rows := await self._backends.runs.page_tasks(key, after, _PAGE):
             for row in (row for row in rows if not row.outcome):
                 task = row.task
-                if (
-                    task.kind is Kind.WAIT
-                    and task.task_type == WAIT
-                    and not (untimed and task.due_at)
-                ):
+                if task.kind is Kind.WAIT and task.task_type == WAIT:
                     return key, row
                 if task.task_type == SUB_WORKFLOW and task.child_id:
                     children.append(RunKey(key.namespace, task.child_id))
@@ -176,7 +223,7 @@ class Queries:
             children, await self._backends.runs.read_runs(children), strict=True
         ):
             is_ours = record and record.parent and record.parent.run_id == key.id
-            if is_ours and (found := await self.open_wait(child, untimed=untimed)):
+            if is_ours and (found := await self.open_wait(child)):
                 return found
         return None
 

@@ -1,8 +1,12 @@
 """Ends tasks from outside, by their reference name or as whichever WAIT is open."""
 
+from collections.abc import Sequence
+from contextlib import suppress
+
 from msgspec import Struct
 
 from stretto_control_plane.dispatch.dispatcher import Dispatcher
+from stretto_control_plane.dispatch.handover import Delivery
 from stretto_control_plane.dispatch.reports import ANY_DELIVERY, Result, Verdict, check_result
 from stretto_control_plane.queries import Queries
 from stretto_control_plane.sender import Sender, request_id_or_new
@@ -74,6 +78,31 @@ class Updates:
         outcome.output = _merged(row, update)
         await self._sender.send(run, Mail(request_id, ref and row.task.ref, outcome, row.task.key))
         return TaskAddress(run, row.task.key).id
+
+    async def settle(self, address: TaskAddress) -> None:
+        """Waits until all that the step after the task's result wrote can be read."""
+        await self._queries.until_acted_on(address)
+        # A seal may show before the rest of its step does. An answer comes after both.
+        await self._sender.send(address.run, Review(request_id_or_new("")))
+
+    async def give_back(self, deliveries: Sequence[Delivery]) -> int:
+        """Queues polled tasks again, as the same attempts. Gives how many were still open."""
+        verdicts = []
+        for each in deliveries:
+            result = Result(
+                each.address.id, each.token, TaskStatus.IN_PROGRESS, each.row.output, "", 0
+            )
+            with suppress(NotFound):
+                verdicts.append(await self._dispatcher.update(each.address.run.namespace, result))
+        return verdicts.count(Verdict.ACCEPTED)
+
+    async def requeue(self, namespace: str, task_type: str) -> int:
+        """Takes the tasks of one type back from polling workers, and counts them."""
+        count = 0
+        async for address, row in self._queries.polled(namespace):
+            if row.task.task_type == task_type and row.progress:
+                count += await self.give_back([Delivery(address, row, row.progress.token)])
+        return count
 
     async def _report(self, key: RunKey, row: TaskRow, update: Update) -> bool:
         task_id = TaskAddress(key, row.task.key).id

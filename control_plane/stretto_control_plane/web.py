@@ -1,4 +1,4 @@
-"""The HTTP face."""
+"""The HTTP server."""
 
 import asyncio
 import socket
@@ -6,15 +6,14 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
 import uvicorn
-from starlette.applications import Starlette
-from starlette.middleware import Middleware
-from starlette.middleware.trustedhost import TrustedHostMiddleware
-from starlette.requests import Request
-from starlette.responses import JSONResponse
-from starlette.routing import Route
 
 from stretto_control_plane.plane import ControlPlane
+from stretto_control_plane.rest.app import build_app
 from stretto_serving.listening import LOOPBACK, port_taken
+
+_DRAIN_SECONDS = 2
+# Longer than clients keep an idle connection, or a POST could meet one that is just closing.
+_IDLE_SECONDS = 120
 
 
 class _Server(uvicorn.Server):
@@ -27,29 +26,31 @@ class _Server(uvicorn.Server):
 @asynccontextmanager
 async def serve_http(plane: ControlPlane, port: int) -> AsyncIterator[int]:
     """Gives the port, which the system picks if `port` is 0."""
-
-    async def health(_: Request) -> JSONResponse:
-        problem, repair = plane.problem(), plane.repair
-        counts = {"restored": repair.restored, "mended": repair.mended}
-        body = {"healthy": not problem, "problem": problem, "repair": counts}
-        return JSONResponse(body, 503 if problem else 200)
-
-    app = Starlette(
-        routes=[Route("/health", health)],
-        # Another Host is a web page that has pointed its own name at this machine.
-        middleware=[Middleware(TrustedHostMiddleware, allowed_hosts=[LOOPBACK, "localhost"])],
+    closing: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+    config = uvicorn.Config(
+        build_app(plane, closing),
+        log_config=None,
+        log_level="warning",
+        access_log=False,
+        lifespan="off",
+        ws="none",
+        proxy_headers=False,
+        timeout_keep_alive=_IDLE_SECONDS,
+        timeout_graceful_shutdown=_DRAIN_SECONDS,
     )
     try:
         listener = socket.create_server((LOOPBACK, port))
     except OSError as error:
         raise port_taken("HTTP", port) from error
     with listener:
-        server = _Server(
-            uvicorn.Config(app, log_config=None, log_level="warning", lifespan="off", ws="none")
-        )
+        # Connections inherit it. Without it, a body waits 40 ms behind its headers.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        server = _Server(config)
         serving = asyncio.create_task(server.serve([listener]))
         try:
             yield listener.getsockname()[1]
         finally:
-            server.should_exit = server.force_exit = True
+            # Polls and other waits answer now, with what they have.
+            closing.set_result(None)
+            server.should_exit = True
             await serving

@@ -1,0 +1,1 @@
+"""Conductor's REST API, as a face on the use cases."""

@@ -1,0 +1,77 @@
+"""Responses in the forms that Conductor's clients expect."""
+
+from collections.abc import AsyncIterator
+
+from starlette.responses import PlainTextResponse, Response, StreamingResponse
+
+from stretto_control_plane.rest.shapes import Error, ValidationError
+from stretto_model import errors, payloads
+
+_JSON = "application/json"
+_CHUNK_BYTES = 256 * 1024
+_STATUSES = {
+    errors.InvalidArgument: 400,
+    errors.NotFound: 404,
+    errors.AlreadyExists: 409,
+    errors.WrongState: 409,
+    errors.Exhausted: 429,
+    errors.NotSupported: 501,
+    errors.Unavailable: 503,
+}
+
+
+def json(value: object, status: int = 200) -> Response:
+    return Response(payloads.encode(value), status, media_type=_JSON)
+
+
+def text(value: str) -> Response:
+    return PlainTextResponse(value)
+
+
+def empty(status: int = 200) -> Response:
+    """With no content type, or the JavaScript SDK would read it as an object."""
+    return Response(status_code=status)
+
+
+def failure(status: int, message: str) -> Response:
+    return json(Error(status, message, retryable=status in (429, 503)), status)
+
+
+def refusal(error: errors.StrettoError) -> Response:
+    status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 500)
+    body = Error(status, str(error), retryable=status in (429, 503), code=error.code)
+    if isinstance(error, errors.InvalidDefinition):
+        body.validation_errors = [ValidationError(p.place, p.message) for p in error.problems]
+    return json(body, status)
+
+
+async def streamed(pieces: AsyncIterator[bytes]) -> Response:
+    """A short answer goes whole, so that a failure while making it still sets the status."""
+    first = await _chunk(pieces)
+    if len(first) < _CHUNK_BYTES:
+        return Response(first, media_type=_JSON)
+
+    async def chunks(chunk: bytes) -> AsyncIterator[bytes]:
+        while chunk:
+            yield chunk
+            chunk = await _chunk(pieces)
+
+    return StreamingResponse(chunks(first), media_type=_JSON)
+
+
+async def array(items: AsyncIterator[object]) -> AsyncIterator[bytes]:
+    yield b"["
+    separator = b""
+    async for item in items:
+        yield separator + payloads.encode(item)
+        separator = b","
+    yield b"]"
+
+
+async def _chunk(pieces: AsyncIterator[bytes]) -> bytes:
+    chunk = bytearray()
+    async for piece in pieces:
+        chunk += piece
+        if len(chunk) >= _CHUNK_BYTES:
+            break
+    return bytes(chunk)

@@ -1,0 +1,25 @@
+"""Every route that is served."""
+
+from stretto_control_plane.rest.routes import (
+    bulk,
+    events,
+    metadata,
+    queues,
+    server,
+    steering,
+    updates,
+    waiting,
+    workers,
+    workflows,
+)
+
+GROUPS = {
+    "Workflows": workflows.route.all + waiting.route.all,
+    "Steering": steering.route.all + bulk.route.all,
+    "Tasks": workers.route.all + updates.route.all,
+    "Queues": queues.route.all,
+    "Definitions": metadata.route.all,
+    "Event handlers": events.route.all,
+    "Server": server.route.all,
+}
+ROUTES = [route for group in GROUPS.values() for route in group]

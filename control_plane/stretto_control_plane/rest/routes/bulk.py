@@ -1,0 +1,77 @@
+"""One command to many workflows. The answer names each that refused, and why."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from starlette.responses import Response
+
+from stretto_control_plane.rest import answers
+from stretto_control_plane.rest.calls import Call
+from stretto_control_plane.rest.routes import steering
+from stretto_control_plane.rest.shapes import BulkResponse
+from stretto_control_plane.rest.table import Routes
+
+route = Routes("/api/workflow/bulk")
+
+
+@route("PUT /pause", BulkResponse)
+async def pause_each(call: Call, *, body: list[str]) -> Response:
+    """Pause the workflows with these ids."""
+    return await _each(call, body, steering.pause)
+
+
+@route("PUT /resume", BulkResponse)
+async def resume_each(call: Call, *, body: list[str]) -> Response:
+    """Resume the workflows with these ids."""
+    return await _each(call, body, steering.resume)
+
+
+@route("POST /restart", BulkResponse)
+async def restart_each(
+    call: Call, *, use_latest_definitions: bool = False, body: list[str]
+) -> Response:
+    """Restart the workflows with these ids."""
+    return await _each(call, body, steering.restart, use_latest_definitions=use_latest_definitions)
+
+
+@route("POST /retry", BulkResponse)
+async def retry_each(call: Call, *, body: list[str]) -> Response:
+    """Retry the workflows with these ids."""
+    return await _each(call, body, steering.retry)
+
+
+@route("POST /terminate", BulkResponse)
+async def terminate_each(
+    call: Call, *, reason: str = "", trigger_failure_workflow: bool = False, body: list[str]
+) -> Response:
+    """Terminate the workflows with these ids."""
+    steering.refuse_trigger(trigger_failure_workflow)
+    return await _each(call, body, steering.terminate, reason=reason)
+
+
+@route("DELETE /remove", BulkResponse)
+async def remove_each(call: Call, *, archive_workflow: bool = True, body: list[str]) -> Response:
+    """Delete the workflows with these ids. It needs `archiveWorkflow=false`."""
+    steering.refuse_archive(archive_workflow)
+    return await _each(call, body, steering.remove, archive_workflow=False)
+
+
+@route("DELETE /terminate-remove", BulkResponse)
+async def terminate_and_remove_each(
+    call: Call, *, reason: str = "", archive_workflow: bool = True, body: list[str]
+) -> Response:
+    """End and delete the workflows with these ids. It needs `archiveWorkflow=false`."""
+    steering.refuse_archive(archive_workflow)
+    command = steering.terminate_and_remove
+    return await _each(call, body, command, reason=reason, archive_workflow=False)
+
+
+async def _each(
+    call: Call, ids: list[str], command: Callable[..., Awaitable[Response]], **options: Any
+) -> Response:
+    refusals = await call.plane.commands.each(
+        call.namespace, ids, lambda key: command(call, key.id, **options)
+    )
+    done = [run_id for run_id, refusal in refusals.items() if refusal is None]
+    errors = {run_id: str(refusal) for run_id, refusal in refusals.items() if refusal}
+    return answers.json(BulkResponse(done, errors))

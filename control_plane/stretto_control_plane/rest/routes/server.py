@@ -1,0 +1,49 @@
+"""About the server itself."""
+
+from typing import Any
+
+from starlette.responses import HTMLResponse, Response
+
+from stretto_control_plane.rest import answers
+from stretto_control_plane.rest.calls import Call
+from stretto_control_plane.rest.shapes import Health
+from stretto_control_plane.rest.table import Routes
+
+route = Routes("")
+
+
+@route("GET /health", Health, linkable=True)
+@route("GET /api/health", Health, linkable=True)
+async def health(call: Call) -> Response:
+    """Say whether the server is ready. While a backend is away the status is 503."""
+    problem, repair = call.plane.problem(), call.plane.repair
+    counts = {"restored": repair.restored, "mended": repair.mended}
+    return answers.json(Health(not problem, problem, counts, [], []), 503 if problem else 200)
+
+
+@route("GET /api/version", str, linkable=True)
+async def version(_: Call) -> Response:
+    """Give Stretto's version."""
+    return answers.text(_document()["info"]["version"])
+
+
+@route("GET /api-docs", dict[str, Any], linkable=True)
+async def openapi_document(_: Call) -> Response:
+    """Describe this API in OpenAPI 3.1."""
+    return answers.json(_document())
+
+
+@route("GET /api-docs.html", HTMLResponse, linkable=True)
+async def openapi_page(_: Call) -> Response:
+    """Show the OpenAPI document as a page."""
+    from stretto_control_plane.rest.openapi_page import page
+
+    policy = {"content-security-policy": "default-src 'none'; style-src 'unsafe-inline'"}
+    return HTMLResponse(page(_document()), headers=policy)
+
+
+def _document() -> dict[str, Any]:
+    # It describes these routes too, so it can be imported only after them.
+    from stretto_control_plane.rest.openapi import document
+
+    return document()

@@ -9,6 +9,15 @@ from msgspec import Struct
 from stretto_model.keys import Place
 
 ITEMS_PER_NOTE = 32
+SMALL_INPUTS_NOTE = "small inputs"
+
+
+class SmallInputs(Struct, array_like=True):
+    """Of a large input, so that reading one small field does not cost the whole."""
+
+    # A JSON object.
+    values: bytes
+    other_keys: list[str]
 
 
 class FanOut(Struct, array_like=True):

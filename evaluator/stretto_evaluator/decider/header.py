@@ -124,6 +124,8 @@ class Header(Struct, array_like=True, omit_defaults=True):
     # Whether a retry would have a task to go on from.
     has_loose_ends: bool = False
     has_skips: bool = False
+    # Its input has a `SmallInputs` note.
+    has_large_input: bool = False
     mail: list[Letter] = []
     undo: Undo | None = None
     # Its place at a gate, held or applied for.

@@ -1,6 +1,9 @@
 """Restart, retry and rerun: the commands that bring an ended run back."""
 
+from msgspec import Raw, json, msgpack
+
 from stretto_evaluator.blueprint.calls import with_defaults
+from stretto_evaluator.blueprint.notes import SMALL_INPUTS_NOTE, SmallInputs
 from stretto_evaluator.blueprint.order import Fate, fate
 from stretto_evaluator.decider.draft import Draft
 from stretto_evaluator.decider.header import Enter, Redo, Repeat, Sweep, Undo
@@ -18,6 +21,9 @@ from stretto_model.steps import Reading
 
 RERUN_INPUT_NOTE = "rerun"
 
+_LARGE_INPUT_BYTES = 8 * 1024
+_SMALL_FIELD_BYTES = 1024
+
 
 def accept_input(draft: Draft, input: bytes) -> Reading[None]:
     """Raises before it changes anything."""
@@ -27,7 +33,13 @@ def accept_input(draft: Draft, input: bytes) -> Reading[None]:
     if schema := enforced(definition.input_schema, definition.enforce_schema):
         yield from check_schema(draft, schema, input, "The workflow's input")
     draft.write_note(INPUT_NOTE, input)
-    draft.documents.pop(("", INPUT_NOTE), None)
+    draft.documents.clear()
+    draft.header.has_large_input = len(input) > _LARGE_INPUT_BYTES
+    if draft.header.has_large_input:
+        fields = json.decode(input, type=dict[str, Raw])
+        small = {key: value for key, value in fields.items() if len(value) <= _SMALL_FIELD_BYTES}
+        note = SmallInputs(payloads.encode(small), [key for key in fields if key not in small])
+        draft.write_note(SMALL_INPUTS_NOTE, msgpack.encode(note))
 
 
 def restart(draft: Draft, command: Restart) -> Reading[None]:
@@ -77,6 +89,7 @@ def rerun(draft: Draft, command: Rerun) -> Reading[None]:
     yield from _take_changes(draft, command)
     _reopen(draft)
     draft.run.generation += 1
+    header.has_fanned_out = False
     header.agenda = [
         job
         for job in header.agenda

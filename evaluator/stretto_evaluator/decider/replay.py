@@ -17,7 +17,7 @@ from stretto_evaluator.decider.outcomes import follow, take_back
 from stretto_evaluator.decider.paging import next_rows
 from stretto_evaluator.decider.reopening import RERUN_INPUT_NOTE
 from stretto_evaluator.decider.skipping import is_early
-from stretto_model.definitions import SET_VARIABLE, SUB_WORKFLOW
+from stretto_model.definitions import FORK_JOIN, SET_VARIABLE, SUB_WORKFLOW
 from stretto_model.keys import Place
 from stretto_model.records import PASSIVE, WORK, Kind, Run, TaskRow
 from stretto_model.statuses import OPEN_RUN, SUCCESSFUL, TaskStatus
@@ -107,8 +107,12 @@ def _remember(draft: Draft, row: TaskRow) -> Reading[None]:
     task = row.task
     if task.place.rounds and task.place.child is None:
         draft.write_note(ref_note(task.ref), msgpack.encode(task.place))
-    if task.kind is Kind.STEP and task.task_type == SET_VARIABLE and row.status == "COMPLETED":
+    if row.status is not TaskStatus.COMPLETED:
+        return
+    if task.kind is Kind.STEP and task.task_type == SET_VARIABLE:
         yield from small.set_variables(draft, row)
+    elif task.kind is Kind.FORK:
+        draft.header.has_fanned_out |= draft.blueprint.nodes[task.place.node].type != FORK_JOIN
 
 
 def _redo_row(draft: Draft, job: Redo, row: TaskRow) -> Reading[None]:

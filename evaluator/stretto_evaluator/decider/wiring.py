@@ -3,6 +3,7 @@
 from typing import Any
 
 from stretto_evaluator.blueprint import outputs
+from stretto_evaluator.blueprint.notes import SMALL_INPUTS_NOTE, SmallInputs
 from stretto_evaluator.decider.draft import Draft
 from stretto_model import payloads
 from stretto_model.errors import InvalidArgument
@@ -88,6 +89,10 @@ def _follow(draft: Draft, path: Path) -> Reading[Any]:
 
 def _of_workflow(draft: Draft, keys: tuple[Key, ...]) -> Reading[Any]:
     field = keys[0] if keys else None
+    if field == INPUT_NOTE and draft.header.has_large_input and len(keys) > 1:
+        small, other_keys = yield from _small_inputs(draft)
+        if keys[1] not in other_keys:
+            return walk(small, keys[1:])
     if field in (INPUT_NOTE, VARIABLES_NOTE):
         return walk((yield from _document(draft, str(field))), keys[1:])
     if field == "secrets":
@@ -119,6 +124,15 @@ def _document(draft: Draft, name: str) -> Reading[JsonObject]:
         draft.documents["", name] = document = payloads.decode(stored or EMPTY)
     decoded: JsonObject = document
     return decoded
+
+
+def _small_inputs(draft: Draft) -> Reading[tuple[JsonObject, list[str]]]:
+    if ("", SMALL_INPUTS_NOTE) not in draft.documents:
+        note = yield from draft.decoded_note(SMALL_INPUTS_NOTE, SmallInputs)
+        assert note is not None
+        draft.documents["", SMALL_INPUTS_NOTE] = payloads.decode(note.values), note.other_keys
+    inputs: tuple[JsonObject, list[str]] = draft.documents["", SMALL_INPUTS_NOTE]
+    return inputs
 
 
 def _of_environment(draft: Draft, keys: tuple[Key, ...]) -> Any:

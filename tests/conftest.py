@@ -14,6 +14,10 @@ settings.load_profile("seeded")
 GRACE_SECONDS = 1
 
 
+def pytest_addoption(parser):
+    parser.addoption("--full-size", action="store_true", help="run the long runs at 30,000 tasks")
+
+
 @pytest.fixture
 def namespace():
     return f"test-{secrets.token_hex(4)}"

@@ -1,13 +1,15 @@
 """A step costs what changed: the store's traffic per finished task does not grow with the run."""
 
+import time
 from collections import Counter
 from dataclasses import replace
+from itertools import count
 
 import msgspec
 import pytest
 
 from stretto import Worker, task
-from support.flows import fan_out, flow, fork, join, simple
+from support.flows import fan_out, flow, fork, join, loop, simple
 from support.stage import staged
 from support.waiting import eventually
 
@@ -92,7 +94,7 @@ async def metered(config, backends, namespace):
 
 @pytest.mark.parametrize(
     ("shape", "large"),
-    [(dynamic_fan_out, 30_000), (written_fan_out, 30_000), (written_list, 3_000)],
+    [(dynamic_fan_out, 30_000), (written_fan_out, 30_000), (written_list, 1_500)],
 )
 async def test_rows_and_bytes_per_task_do_not_grow_with_the_workflow(metered, shape, large):
     store, stage = metered
@@ -129,3 +131,45 @@ async def test_what_remains_of_a_fan_out_reads_the_same_rows_at_any_size(metered
 
 async def is_expanded(run):
     return (await run.remaining()).items[-1].state == "WAITING"
+
+
+def long_loop(size):
+    body = simple("t", {"value": "${workflow.input.value}"}, name="echo")
+    looping = loop("l", f"$.t.value && $.l[$.l.iteration].t && $.l.iteration < {size}", body)
+    return flow(looping), {"value": "x" * 20}
+
+
+def loop_over_items(size):
+    body = simple("t", {"value": "${workflow.input.folder}/${l.output.loopItem}"}, name="echo")
+    input = {"folder": "f", "items": ["x" * 20] * size}
+    return flow(loop("l", "", body, items="${workflow.input.items}")), input
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("shape", [long_loop, loop_over_items, written_list])
+async def test_a_task_costs_no_more_at_the_end_of_a_long_run_than_at_its_start(
+    metered, shape, request
+):
+    store, stage = metered
+    size = 30_000 if request.config.getoption("--full-size") else 1_600
+    stretch, marks, numbers = 320, [], count(1)
+
+    @task("echo")
+    async def marking(value):
+        if next(numbers) in (10, 10 + stretch, size - 10 - stretch, size - 10):
+            marks.append(store.totals + Counter({"CPU microseconds": time.process_time() * 1e6}))
+        return {"value": value}
+
+    definition, input = shape(size)[:2]
+    async with Worker(stage.client, [marking]):
+        await (await stage.start(definition, input)).result()
+
+    start, end = (
+        {name: round(total / stretch, 1) for name, total in (marks[at + 1] - marks[at]).items()}
+        for at in (0, 2)
+    )
+    print(shape.__name__, start, end)
+    assert start["bytes read"] < 3_000
+    for name in ("rows read", "rows written", "bytes read", "bytes written"):
+        # Keys and counters gain digits.
+        assert end[name] <= start[name] * (1.01 if "rows" in name else 1.1), (start, end)

@@ -4,7 +4,7 @@ import pytest
 
 from stretto_model.errors import InvalidDefinition
 from stretto_model.validation import check_task_definition, check_workflow
-from support.flows import fan_out, flow, fork, join, simple, with_rules
+from support.flows import fan_out, flow, fork, join, loop, simple, sub, switch, typed, with_rules
 
 A, B = simple("a"), simple("b")
 X = "tasks[0].inputParameters.x"
@@ -92,11 +92,53 @@ REFUSALS = {
         "tasks[0].taskDefinition.retryLogic",
         "EXPONENTIAL_BACKOFF",
     ),
+    "no cases": (flow(switch("s", 1)), "tasks[0].decisionCases", "at least one"),
+    "Python": (
+        flow(switch("s", 1, a=[A]) | {"evaluatorType": "python"}),
+        "tasks[0].evaluatorType",
+        "javascript",
+    ),
+    "no loop body": (flow(loop("l", 1)), "tasks[0].loopOver", "needs"),
+    "no loop condition": (flow(loop("l", "", A)), "tasks[0].loopCondition", "items"),
+    "duplicate ref in a case": (
+        flow(A, switch("s", 1, x=[A])),
+        "tasks[1].decisionCases.x[0].taskReferenceName",
+        "tasks[0]",
+    ),
+    "join out of its loop": (
+        flow(A, loop("l", 1, join("j", "a"))),
+        "tasks[1].loopOver[0].joinOn[0]",
+        "outside",
+    ),
+    "fault in an inline child": (
+        flow(sub("c", flow(simple("a", startDelay=-1)))),
+        "tasks[0].subWorkflowParam.workflowDefinition.tasks[0].startDelay",
+        "0",
+    ),
+    "no sink": (flow(typed("EVENT", "e")), "tasks[0].sink", "needs"),
+    "termination": (
+        flow(typed("TERMINATE", "t", {"terminationStatus": "PAUSED"})),
+        "tasks[0].inputParameters.terminationStatus",
+        "COMPLETED",
+    ),
+    "bad duration": (flow(typed("WAIT", "w", {"duration": "soon"})), X[:-2], "'soon'"),
+    "States Language": ({"StartAt": "a", "States": {}}, "", "Amazon"),
 }
 WARNINGS = {
+    "spliced script": (
+        flow(typed("INLINE", "i", {"expression": "1 + ${workflow.input.n}"})),
+        "tasks[0].inputParameters.expression",
+        "spliced",
+    ),
+    "unenforced schema": (flow(A, enforceSchema=False, inputSchema={}), "inputSchema", "only if"),
+    "misspelt selector": (
+        flow(switch("s", 1, a=[A]) | {"expression": "valu"}),
+        "tasks[0].expression",
+        "'value'",
+    ),
     "unknown type": (flow(simple("a", type="simple")), "tasks[0].type", "'SIMPLE'"),
     "unknown field": (flow(simple("a", optinal=True)), "tasks[0].optinal", "'optional'"),
-    "inactive field": (flow(A, maskedFields=["x"]), "maskedFields", "does not act"),
+    "inactive field": (flow(A, cacheConfig={"key": "k"}), "cacheConfig", "does not act"),
     "misplaced field": (flow(simple("a", joinOn=["b"])), "tasks[0].joinOn", "no effect"),
     "toothless timeout": (flow(A, timeoutSeconds=5), "timeoutSeconds", "TIME_OUT_WF"),
     "toothless task timeout": (

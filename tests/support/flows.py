@@ -26,3 +26,45 @@ def fan_out(ref, task_name, items="${workflow.input.items}", **fields):
 
 def flow(*tasks, name="flow", **fields):
     return {"name": name, "tasks": [*tasks]} | fields
+
+
+def typed(kind, ref, inputs=None, **fields):
+    return simple(ref, inputs, type=kind, **fields)
+
+
+def noop(ref):
+    return typed("NOOP", ref)
+
+
+def inline(ref, expression, **inputs):
+    return typed("INLINE", ref, {"expression": expression} | inputs)
+
+
+def set_variables(ref, **values):
+    return typed("SET_VARIABLE", ref, values)
+
+
+def switch(ref, value, default=(), **cases):
+    selector = {"evaluatorType": "value-param", "expression": "value"}
+    return (
+        typed("SWITCH", ref, {"value": value}, decisionCases=cases, defaultCase=[*default])
+        | selector
+    )
+
+
+def loop(ref, condition, *body, inputs=None, **fields):
+    """A number for `condition` is a count of rounds."""
+    if isinstance(condition, int):
+        condition = f"$.{ref}['iteration'] < {condition}"
+    return typed("DO_WHILE", ref, inputs, loopCondition=condition, loopOver=[*body], **fields)
+
+
+def sub(ref, child, inputs=None, **parameters):
+    """`child` is a name, or a definition to write out in place."""
+    named = {"name": child} if isinstance(child, str) else {"workflowDefinition": child}
+    return typed("SUB_WORKFLOW", ref, inputs, subWorkflowParam=named | parameters)
+
+
+def once(node):
+    """With no retries."""
+    return with_rules(node, retryCount=0)

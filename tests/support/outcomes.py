@@ -1,11 +1,13 @@
 """Ways to read how a run or a call turned out."""
 
+from contextlib import suppress
+
 import grpc
 import pytest
 from google.rpc import error_details_pb2, status_pb2
 from msgspec import structs
 
-from stretto import WorkflowFailed
+from stretto import NotFound, WorkflowFailed
 from support.stage import history
 from support.waiting import eventually
 
@@ -67,3 +69,18 @@ async def until_queues(client, *expected):
         return [structs.replace(queue, ready_since_ms=0) for queue in await client.queues()]
 
     await until_equal(counts, [*expected])
+
+
+async def child_of(stage, run, ref):
+    """The run that the newest attempt at `ref` started, once it exists."""
+
+    async def probe():
+        made = await attempts(run, ref)
+        with suppress(NotFound):
+            return made and await stage.client.run(made[-1].sub_workflow_id).info()
+
+    return stage.client.run((await eventually(probe)).workflow_id)
+
+
+async def is_idle(stage, task_type, **options):
+    return not await stage.poll(task_type, seconds=0.2, **options)

@@ -14,10 +14,11 @@ from msgspec import Struct
 from stretto_model.keys import RunKey
 from stretto_model.steps import Effects, Step
 from stretto_storage.cassandra import layout
-from stretto_storage.cassandra.cells import ATOMIC_BYTES, Cell, Cells, Table
+from stretto_storage.cassandra.cells import Cell, Cells, Table
 from stretto_storage.cassandra.headers import (
     INLINE_HEADER_BYTES,
     PREFIX_BYTES,
+    SUMMARY_KEYS,
     Envelope,
     Opening,
     Summary,
@@ -31,7 +32,7 @@ from stretto_storage.codec import encode
 from stretto_storage.ports import Claim, Lease
 
 _KEPT_CLAIMS = 20_000
-_CLAIMING = (layout.CLAIM, layout.HEADER, layout.SUMMARY)
+_CLAIMING = (layout.CLAIM, layout.HEADER, *SUMMARY_KEYS)
 
 
 class _Hold(Struct, gc=False):
@@ -104,12 +105,13 @@ class Committer:
         found = await self._cells.read(
             [(Table.HEADERS, hold.home, key) for hold in holds for key in _CLAIMING]
         )
-        bodies = [header and header[PREFIX_BYTES:] for header in found[1::3]]
+        winners, stored, summaries = (found[at :: len(_CLAIMING)] for at in range(3))
+        bodies = [header and header[PREFIX_BYTES:] for header in stored]
         headers = await unpack(self._cells, bodies, [hold.home for hold in holds])
         claims: dict[RunKey, Claim] = {}
-        again: list[tuple[_Hold, Envelope | None]] = []
+        again: list[tuple[_Hold, Envelope]] = []
         for lease, hold, winner, header, summary in zip(
-            leases, holds, found[::3], headers, found[2::3], strict=True
+            leases, holds, winners, headers, summaries, strict=True
         ):
             if winner != hold.id:
                 lease.token = max(lease.token, int.from_bytes((winner or b"")[:8]))
@@ -123,10 +125,14 @@ class Committer:
             if lease.interrupted or hold.summary != envelope.summary:
                 claim.unfinished = envelope.effects
                 again.append((hold, envelope))
-        for (hold, _), stands in zip(again, await self._propose(again, Spill()), strict=True):
+        for (hold, _), stands in zip(again, await self._commit_again(again), strict=True):
             if not stands:
                 del claims[hold.run]
         return [claims.get(lease.run) for lease in leases]
+
+    async def _commit_again(self, found: Sequence[tuple[_Hold, Envelope]]) -> list[bool]:
+        """Their writers may have been outbid, and another step of that number may yet land."""
+        return await self._propose(found, Spill())
 
     def _envelope(self, hold: _Hold, step: Step, spill: Spill) -> Envelope | None:
         before = hold.summary
@@ -183,16 +189,15 @@ class Committer:
         for hold, envelope in steps:
             summary = envelope.summary
             mark = Cell(Table.HEADERS, hold.home, layout.SUMMARY, encode(summary))
-            cells = [*envelope.cells, mark]
-            fits = sum(len(cell.value) for cell in cells) <= ATOMIC_BYTES
-            for cell in cells:
-                with_mark = cell.partition == hold.home if fits else cell.table is Table.HEADERS
-                (last if with_mark else first).append((cell, summary.number))
+            for cell in (*envelope.cells, mark):
+                (last if cell.table is Table.HEADERS else first).append((cell, summary.number))
             if summary.opening and summary.opening.step == summary.number:
                 opened.append((hold.home, summary.opening))
         # Before any row, so that repair finds every run that has one.
         await self._index.add(opened)
         await self._cells.write(first)
+        # Apart, though one statement could hold both: if that reached a single replica, read repair
+        # would spread the summary and the run's status without the rows that they vouch for.
         await self._cells.write(last)
         for hold, envelope in steps:
             hold.summary = envelope.summary

@@ -11,6 +11,9 @@ from stretto_storage.codec import encode
 # A claim's id and a write counter come first: of two writes at one timestamp, the later wins.
 PREFIX_BYTES = 16 + 8
 INLINE_HEADER_BYTES = 256 * 1024
+# Read repair spreads only the cells that were read. A summary must not spread without the record
+# that was written with it, so whoever reads the one reads both.
+SUMMARY_KEYS = (layout.SUMMARY, layout.RECORD)
 
 
 class Opening(Struct, frozen=True, array_like=True, gc=False):
@@ -42,10 +45,10 @@ decode_envelope = msgpack.Decoder(Envelope).decode
 
 async def read_summaries(cells: Cells, homes: list[str]) -> list[tuple[Summary | None, int | None]]:
     """With when each run needs a step: at once, if its header is ahead of its rows."""
-    keys = (layout.NUMBER, layout.SUMMARY)
+    keys = (layout.NUMBER, *SUMMARY_KEYS)
     found = await cells.read([(Table.HEADERS, home, key) for home in homes for key in keys])
     states: list[tuple[Summary | None, int | None]] = []
-    for number, stored in zip(found[::2], found[1::2], strict=True):
+    for number, stored in zip(found[:: len(keys)], found[1 :: len(keys)], strict=True):
         summary = decode_summary(stored) if stored else None
         ahead = int.from_bytes((number or b"")[PREFIX_BYTES:]) > (summary.number if summary else 0)
         wake_at = summary.wake_at if summary else None

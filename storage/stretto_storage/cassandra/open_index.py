@@ -41,7 +41,7 @@ class OpenIndex:
         if not runs:
             return
         await self._mark([(at.partition, f"{home} {at.step}") for home, at in runs], _LIVE)
-        for bucket in {opening.partition for _, opening in runs}:
+        for bucket in sorted({opening.partition for _, opening in runs}):
             minute = _minute(bucket)
             if bucket != self._listed or self._age(minute) > _TRUSTED_MINUTES:
                 day = str(minute // _MINUTES_PER_DAY)

@@ -13,7 +13,7 @@ from stretto_model.steps import Erasure, Step
 from stretto_storage.cassandra import erasing, layout
 from stretto_storage.cassandra.cells import Cell, Cells, Table
 from stretto_storage.cassandra.commits import Committer
-from stretto_storage.cassandra.headers import decode_summary, read_summaries
+from stretto_storage.cassandra.headers import read_summaries
 from stretto_storage.cassandra.open_index import SHARDS, OpenIndex
 from stretto_storage.cassandra.values import Spill, attachment, unpack, unpacked_size
 from stretto_storage.codec import decode_log_line, decode_row, decode_run, encode
@@ -31,9 +31,7 @@ class CassandraRunStore:
         self._index = OpenIndex(cells, clock, noise(1)[0] % SHARDS)
         self._committer = Committer(cells, self._index, noise)
         # Each waiting caller asks for its own.
-        self._records = Pile[RunKey, bytes | None](
-            lambda runs: self._read_beside_header(runs, layout.RECORD)
-        )
+        self._records = Pile[RunKey, bytes | None](self._read_records)
 
     async def claim(self, leases: Sequence[Lease]) -> list[Claim | None]:
         return await self._committer.claim(leases)
@@ -42,8 +40,8 @@ class CassandraRunStore:
         return await self._committer.commit(steps)
 
     async def read_headers(self, runs: Sequence[RunKey]) -> list[bytes | None]:
-        summaries = await self._read_beside_header(runs, layout.SUMMARY)
-        return [decode_summary(each).state if each else None for each in summaries]
+        states = await read_summaries(self._cells, [layout.home(run) for run in runs])
+        return [summary.state if summary else None for summary, _ in states]
 
     async def read_wake_ats(self, runs: Sequence[RunKey]) -> list[int | None]:
         states = await read_summaries(self._cells, [layout.home(run) for run in runs])
@@ -126,8 +124,9 @@ class CassandraRunStore:
     def open_runs(self) -> AsyncIterator[list[OpenRun]]:
         return self._index.scan()
 
-    async def _read_beside_header(self, runs: Sequence[RunKey], key: str) -> list[bytes | None]:
-        return await self._cells.read([(Table.HEADERS, layout.home(run), key) for run in runs])
+    async def _read_records(self, runs: Sequence[RunKey]) -> list[bytes | None]:
+        homes = map(layout.home, runs)
+        return await self._cells.read([(Table.HEADERS, home, layout.RECORD) for home in homes])
 
     async def _task_cells(self, addresses: Sequence[TaskAddress]) -> list[bytes | None]:
         return await self._cells.read([at for each in addresses for at in layout.task_spots(each)])

@@ -9,9 +9,10 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from typing import NoReturn
 
+from stretto_control_plane.repair.strays import find_strays, put_right
 from stretto_control_plane.repair.wants import Want, still_wanted, wants_of
 from stretto_model.errors import Unavailable
-from stretto_model.messages import Gap, Notice, QueuedTask, Signal
+from stretto_model.messages import Gap, Notice, QueuedTask, RunUpdate, Signal
 from stretto_model.records import Run
 from stretto_storage.ports import Backends, OpenRun
 
@@ -33,6 +34,8 @@ class Repair:
         self._pause_seconds = pause_seconds
         self._settle_seconds = settle_seconds
         self._lost = asyncio.Event()
+        # Those seen in use. The queues cannot list theirs.
+        self._namespaces: set[str] = set()
         # By rebuilding, which is expected after a start or the loss of the queues.
         self.restored = 0
         # By patrols. Each is a sign of a crash or a fault.
@@ -85,11 +88,16 @@ class Repair:
                     await asyncio.sleep(rest * (loop.time() - began))
                     began = loop.time()
         await self._mend(suspects)
+        for namespace in sorted(self._namespaces):
+            await self._mend_strays(namespace)
         return self.mended - before
 
     def _hear(self, notices: Sequence[Notice]) -> None:
-        if any(isinstance(notice, Gap) for notice in notices):
-            self._lost.set()
+        for notice in notices:
+            if isinstance(notice, RunUpdate):
+                self._namespaces.add(notice.run.namespace)
+            elif isinstance(notice, Gap):
+                self._lost.set()
 
     async def _rebuild_after_each_loss(self) -> NoReturn:
         while True:
@@ -105,6 +113,7 @@ class Repair:
     async def _open_runs(self) -> AsyncIterator[list[tuple[OpenRun, Run | None]]]:
         store = self._backends.runs
         async for runs in store.open_runs():
+            self._namespaces.update(run.key.namespace for run in runs)
             yield list(zip(runs, await store.read_runs([run.key for run in runs]), strict=True))
 
     async def _missing(self, wants: list[Want]) -> list[Want]:
@@ -127,6 +136,14 @@ class Repair:
             mended = await self._restore(await still_wanted(self._backends.runs, suspects))
             self.mended += mended
             suspects.clear()
+
+    async def _mend_strays(self, namespace: str) -> None:
+        if suspects := await find_strays(self._backends, namespace):
+            await asyncio.sleep(self._settle_seconds)
+            found = await find_strays(self._backends, namespace)
+            strays = [(at, row) for at, row in found.items() if (at, row) in suspects.items()]
+            await put_right(self._backends, strays)
+            self.mended += len(strays)
 
     async def _restore(self, wants: list[Want]) -> int:
         tasks, signals = _split(wants)

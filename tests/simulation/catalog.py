@@ -1,0 +1,46 @@
+"""As much of the catalog as registering and starting need. It is slow, and reads can fail."""
+
+import asyncio
+
+from stretto_model.errors import Unavailable
+
+
+class SimulatedCatalog:
+    def __init__(self, world):
+        self._world = world
+        self._definitions = {}
+        self._blueprints = {}
+
+    async def revision(self, namespace):
+        await self._round_trip()
+        return str(len(self._definitions))
+
+    async def put(self, namespace, shelf, name, version, source, *, overwrite):
+        await self._round_trip()
+        versions = self._definitions.setdefault((namespace, shelf, name), {})
+        assert not versions, "The revision counts names, so each is registered once."
+        versions[version] = source
+        return True
+
+    async def get(self, namespace, shelf, name, version):
+        await self._round_trip()
+        versions = self._definitions.get((namespace, shelf, name), {})
+        return versions.get(max(versions, default=0) if version is None else version)
+
+    async def get_each(self, namespace, shelf, names):
+        await self._round_trip()
+        found = {name: self._definitions.get((namespace, shelf, name)) for name in names}
+        return {name: versions[0] for name, versions in found.items() if versions}
+
+    async def put_blueprint(self, namespace, digest, source):
+        await self._round_trip()
+        self._blueprints[namespace, digest] = source
+
+    async def get_blueprint(self, namespace, digest):
+        await self._round_trip()
+        return self._blueprints.get((namespace, digest))
+
+    async def _round_trip(self):
+        await asyncio.sleep(self._world.latency())
+        if self._world.chance(self._world.weather.failed_reads):
+            raise Unavailable("Cassandra did not answer.")

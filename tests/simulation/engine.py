@@ -1,0 +1,49 @@
+"""The one place that builds the real engine, as `stretto_cli.cluster` does."""
+
+from simulation.redis_link import LinkedBus, LinkedSignalQueue, LinkedTaskQueues
+from stretto_control_plane.plane import ControlPlane
+from stretto_control_plane.repair import Repair
+from stretto_control_plane.system.addresses import AddressRule
+from stretto_evaluator.blueprints import BlueprintCache
+from stretto_evaluator.freezer import Freezer
+from stretto_evaluator.loop import Evaluator
+from stretto_evaluator.slow_facts import SlowFacts
+from stretto_evaluator.toolkit import Toolkit
+from stretto_model.clock import now_ms
+from stretto_model.extensions import Extensions
+from stretto_storage.cassandra.runs import CassandraRunStore
+from stretto_storage.ports import Backends
+
+PATROL_PAUSE_SECONDS = 6
+_SETTLE_SECONDS = 1
+
+
+def run_store(cells, noise):
+    return CassandraRunStore(cells, now_ms, noise)
+
+
+def backends(catalog, runs, link, problem):
+    return Backends(
+        catalog, runs, LinkedSignalQueue(link), LinkedTaskQueues(link), LinkedBus(link), problem
+    )
+
+
+def evaluator(backends):
+    return Evaluator(backends, _toolkit(backends.catalog))
+
+
+def control_plane(backends):
+    repair = Repair(backends, PATROL_PAUSE_SECONDS, _SETTLE_SECONDS)
+    # No client here asks for what a control plane passes on to an evaluator over gRPC.
+    evaluators = None
+    return ControlPlane(backends, _toolkit(backends.catalog), evaluators, repair, AddressRule())
+
+
+def _toolkit(catalog):
+    # Its child processes would run on real time, so no workflow here has a script.
+    sandbox, extensions = None, Extensions()
+    freezer = Freezer(catalog, extensions)
+    blueprints = BlueprintCache(catalog, extensions)
+    return Toolkit(
+        extensions, sandbox, blueprints, freezer, SlowFacts(freezer, sandbox, extensions)
+    )

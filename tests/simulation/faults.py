@@ -1,0 +1,153 @@
+"""The storm. Each seed picks only some kinds of fault, since many at once mask each other."""
+
+import asyncio
+import math
+from collections import Counter
+from dataclasses import fields
+
+from simulation.loop import current_process
+from simulation.redis_server import LEASE_MS
+from simulation.world import Weather
+from stretto_model.messages import Gap
+from stretto_storage.cassandra.cells import Table
+
+# Past the time for which the index of open runs keeps an empty bucket.
+_LEAP_SECONDS = 12 * 60
+_LONGEST_FUSE = 25
+_RATES = {
+    "failed_writes": (0.02, 0.1, 0.3),
+    "failed_header_writes": (0.3, 0.6, 0.8),
+    "failed_reads": (0.01, 0.05),
+    "missed_replicas": (0.2, 0.8),
+    "slow_calls": (0.005, 0.03),
+    "broken_links": (0.005, 0.03),
+    "lost_signals": (0.05, 0.2),
+    "repeated_signals": (0.1, 0.5),
+    "stalled_commits": (0.03, 0.15),
+    "lost_replies": (0.05, 0.2),
+}
+_AT_COMMITS = {"failed_header_writes": 0.7, "missed_replicas": 0.8, "stalled_commits": 0.05}
+
+
+class Storm:
+    def __init__(self, cluster):
+        self.struck = Counter()
+        self._cluster = cluster
+        self._world = world = cluster.world
+        self._random = world.random
+        kinds = {
+            self.crash_evaluator: 3,
+            self.freeze_evaluator: 4,
+            self.crash_other: 2,
+            self.freeze_other: 1,
+            self.skew_a_clock: 1,
+            self.leap_ahead: 0.3,
+            self.empty_redis: 1.5,
+            self.roll_redis_back: 1.5,
+            self.stop_redis: 0.5,
+            self.stop_cassandra: 0.5,
+            self.cut_off_a_replica: 1,
+        }
+        self._kinds = {kind: weight for kind, weight in kinds.items() if world.chance(0.6)}
+        cluster.cells.on_write.append(self._stall_a_commit)
+
+    async def rage(self, seconds, *, at_commits):
+        """`at_commits` aims it at the commit protocol, whose rarest races need several faults."""
+        world, random = self._world, self._random
+        rates = {each.name: random.choice(_RATES[each.name]) for each in fields(Weather)}
+        rates = {name: rate for name, rate in rates.items() if world.chance(0.5)}
+        world.weather = Weather(**(_AT_COMMITS if at_commits else rates))
+        world.note(world.weather)
+        end, pause = world.loop.now + seconds, random.choice([0.2, 0.5, 1.5])
+        while world.loop.now < end:
+            await asyncio.sleep(random.expovariate(1 / pause))
+            if self._kinds:
+                [kind] = random.choices(list(self._kinds), list(self._kinds.values()))
+                world.note("FAULT", kind.__name__)
+                self.struck[kind.__name__] += 1
+                kind()
+        # What has been struck still comes round in its own time.
+        world.weather = Weather()
+        for role in self._cluster.roles:
+            role.process.fuse = 0
+        world.note("The storm is over")
+
+    def crash_evaluator(self):
+        self._crash(self._random.choice(self._cluster.evaluators))
+
+    def freeze_evaluator(self):
+        self._freeze(self._random.choice(self._cluster.evaluators))
+
+    def crash_other(self):
+        self._crash(self._random.choice([*self._cluster.planes, *self._cluster.workers]))
+
+    def freeze_other(self):
+        self._freeze(self._random.choice([*self._cluster.planes, *self._cluster.workers]))
+
+    def skew_a_clock(self):
+        process = self._random.choice([*self._cluster.evaluators, *self._cluster.planes]).process
+        process.skew = self._random.choice([0.05, 1, 5]) * self._random.uniform(-1, 1)
+        self._for_a_while(process, "skew", process.skew, 0)
+
+    def leap_ahead(self):
+        """Minutes pass for every wall clock, as if all machines had been suspended."""
+        self._world.epoch += _LEAP_SECONDS
+
+    def empty_redis(self):
+        self._lose(math.inf)
+        # Connections stay open, and each process finds out at its next check.
+        for link in self._cluster.redis.links:
+            self._world.loop.after(self._random.random(), link.tell, [Gap()])
+
+    def roll_redis_back(self):
+        self._lose(self._random.choice([0.05, 1, 5]) * self._random.random())
+        for link in self._cluster.redis.links:
+            link.cut()
+
+    def stop_redis(self):
+        self._for_a_while(self._cluster.redis, "down", True, False)
+        for link in self._cluster.redis.links:
+            link.cut()
+
+    def stop_cassandra(self):
+        self._for_a_while(self._cluster.cells, "problem", "Cassandra is down.", "")
+
+    def cut_off_a_replica(self):
+        self._for_a_while(self._cluster.cells, "cut_off", self._random.randrange(3), None)
+
+    def _stall_a_commit(self, cells):
+        world = self._world
+        if cells[0][0].table is Table.HEADERS and world.chance(world.weather.stalled_commits):
+            [role] = [each for each in self._cluster.roles if each.process is current_process()]
+            self._random.choice([self._freeze, self._freeze, self._crash])(role, within=4)
+
+    def _lose(self, seconds):
+        # A new primary has a clock of its own. If that is behind, tokens repeat or go back.
+        self._cluster.redis.skew_ms -= self._random.choice([0, 0, 500, 5_000])
+        self._cluster.redis.forget(seconds)
+
+    def _crash(self, role, within=_LONGEST_FUSE):
+        def crash():
+            self._world.note(role.process.name, "crashed")
+            role.process.kill()
+            self._world.loop.after(self._random.uniform(0.05, 2), role.start)
+
+        self._light_fuse(role.process, crash, within)
+
+    def _freeze(self, role, within=_LONGEST_FUSE):
+        process = role.process
+
+        def freeze():
+            self._world.note(process.name, "froze")
+            process.freeze()
+            self._world.loop.after(self._random.uniform(0, 4 * LEASE_MS / 1000), process.thaw)
+
+        self._light_fuse(process, freeze, within)
+
+    def _light_fuse(self, process, blow, within):
+        """Counted in the process's own callbacks, so it strikes in the middle of work."""
+        process.fuse, process.blow = self._random.randint(1, within), blow
+
+    def _for_a_while(self, thing, name, value, normal):
+        setattr(thing, name, value)
+        self._world.loop.after(self._random.uniform(0.1, 3), setattr, thing, name, normal)

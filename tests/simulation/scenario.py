@@ -1,0 +1,175 @@
+"""One seed: runs start, a storm rages or not, and then everything must come right."""
+
+import asyncio
+import json
+import traceback
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import partial
+
+from simulation import audit, oracle
+from simulation.clients import Client
+from simulation.cluster import Cluster, Role
+from simulation.engine import PATROL_PAUSE_SECONDS
+from simulation.faults import Storm
+from simulation.plans import LATER, POLLED, STREAMED
+from simulation.streams import StreamingWorker
+from simulation.workers import PollingWorker
+from simulation.workflows import TASK_DEFINITIONS, one_task_workflow, random_workflow
+from simulation.world import World
+from stretto_model.errors import StrettoError
+from stretto_storage.ports import Shelf
+
+# A seed's remainder by KINDS gives its kind. All the others have a storm of random faults.
+KINDS, HEALTHY, AT_COMMITS = 8, 0, 1
+# Far below the long response timeouts, which would otherwise rescue a run that is stuck.
+_RECOVERY_SECONDS = 180
+_TIDYING_SECONDS = 30
+# Longer than any short timer or pause.
+_LULL_SECONDS = 5
+
+
+@dataclass
+class Report:
+    seed: int
+    violation: str
+    # What happened, to show that the seeds reach what they are meant to.
+    counts: Counter = field(default_factory=Counter)
+    trace: list | None = None
+
+    def explain(self, without=None):
+        broken = f" --without {without}" if without else ""
+        command = f"PYTHONPATH=tests python -m simulation --seed {self.seed} --trace{broken}"
+        return f"Seed {self.seed} failed {self.violation}\n    Replay it: {command}"
+
+
+def simulate(seed, *, tracing=False):
+    with World(seed, tracing=tracing).installed() as world:
+        counts = Counter()
+        scenario = partial(_play, world, seed % KINDS, counts)
+        main = world.loop.run(world.guard(scenario))
+        violation = _stray_error(world) or world.violation
+        if not (violation or main.done()):
+            violation = f"at {world.loop.now:.3f} s: it spins, or waits for nothing."
+        counts["callbacks"] = world.loop.callbacks
+        return Report(seed, violation, counts, world.trace)
+
+
+async def _play(world, kind, counts):
+    random, cluster, faults = world.random, Cluster(world), kind != HEALTHY
+    namespaces = ["red", "blue"][: random.choice([1, 1, 2])]
+    task_types = random.choice([[STREAMED], [STREAMED], [STREAMED, POLLED]])
+    clients = await _register(cluster, namespaces, task_types, faults)
+    latecomers = [await _client(cluster, each, one_task_workflow(), faults) for each in namespaces]
+    expectations = {each.key: each.expected for each in clients + latecomers}
+    hire = partial(_hire, cluster, namespaces, expectations)
+    for task_type in [*task_types, *[STREAMED] * random.randint(0, 1)]:
+        hire(task_type)
+
+    seconds = random.uniform(4, 16)
+    playing = _begin(world, clients, seconds / 2)
+    if faults:
+        await (storm := Storm(cluster)).rage(seconds, at_commits=kind == AT_COMMITS)
+        counts += storm.struck
+    else:
+        await _check_that_waiting_is_free(cluster, seconds)
+    if any(f'"{LATER}"' in json.dumps(vars(each.workflow)) for each in clients):
+        hire(LATER)
+    await _until_ended(cluster, playing)
+    await cluster.until_all_are_up()
+    # Repair tidies the queues of a namespace only once it has seen that in use.
+    await _until_ended(cluster, _begin(world, latecomers, 0))
+
+    await _check_what_is_left(cluster, namespaces, clients)
+    mended = sum(plane.repair.mended for role in cluster.planes for plane in role.programs)
+    if mended and not faults:
+        world.fail(f"Repair mended {mended} things though nothing went wrong.")
+    counts.update(f"{each.status} runs" for each in clients)
+    counts.update(mended=mended, results=len(cluster.ledger.accepted))
+    counts["steps"] = sum(len(cluster.ledger.chain(each.key).steps) for each in clients)
+    counts["outbid"] = sum(each.outbid for role in cluster.evaluators for each in role.programs)
+
+
+async def _register(cluster, namespaces, task_types, faults):
+    random, clients = cluster.world.random, []
+    large = cluster.world.chance(0.05)
+    if not faults:
+        task_types = [*task_types * 3, LATER]
+    for namespace in namespaces:
+        for definition in TASK_DEFINITIONS:
+            await cluster.register(namespace, definition, Shelf.TASKS)
+        for number in range(random.randint(1, 4 // len(namespaces))):
+            workflow = random_workflow(random, f"flow_{number}", task_types, large=large)
+            large = False
+            clients.append(await _client(cluster, namespace, workflow, faults))
+    return clients
+
+
+async def _client(cluster, namespace, workflow, faults):
+    client = Client(cluster, namespace, workflow, oracle.expect(workflow, faults=faults))
+    cluster.world.note(client.key, json.dumps(workflow.definition))
+    await cluster.register(namespace, workflow.definition)
+    return client
+
+
+def _begin(world, clients, within_seconds):
+    return {
+        each.key: asyncio.create_task(world.guard(partial(each.run, within_seconds)))
+        for each in clients
+    }
+
+
+async def _until_ended(cluster, playing):
+    await asyncio.wait(playing.values(), timeout=_RECOVERY_SECONDS)
+    if stuck := [key for key, client in playing.items() if not client.done()]:
+        left = audit.leftovers(cluster, sorted({key.namespace for key in stuck}))
+        cluster.world.fail(f"These never ended: {stuck}. Queued: {left}")
+
+
+def _hire(cluster, namespaces, expectations, task_type):
+    kind = PollingWorker if task_type == POLLED else StreamingWorker
+    for namespace in namespaces:
+        build = partial(kind, cluster, namespace, task_type, expectations)
+        cluster.workers.append(Role(cluster.world, f"worker{len(cluster.workers)}", build))
+
+
+async def _check_that_waiting_is_free(cluster, seconds):
+    """By the first lull, each run has ended or waits for a worker that has not come."""
+
+    async def evaluations_in(seconds):
+        before = cluster.ledger.evaluations
+        await asyncio.sleep(seconds)
+        return cluster.ledger.evaluations - before
+
+    await asyncio.sleep(seconds)
+    for _ in range(_RECOVERY_SECONDS // _LULL_SECONDS):
+        if not await evaluations_in(_LULL_SECONDS):
+            break
+    if evaluations := await evaluations_in(3 * PATROL_PAUSE_SECONDS):
+        cluster.world.fail(f"Runs that only wait were evaluated {evaluations} times.")
+
+
+async def _check_what_is_left(cluster, namespaces, clients):
+    world = cluster.world
+    # Timers that outlived their tasks fall due, and the index's buckets and days grow old.
+    world.epoch += 2 * 86_400
+    cluster.cells.synchronize()
+    for _ in range(_TIDYING_SECONDS):
+        if not (left := audit.leftovers(cluster, namespaces)):
+            break
+        await asyncio.sleep(1)
+    else:
+        world.fail(f"The queues never emptied: {left}")
+    for client in clients:
+        await client.check_the_end()
+    await audit.check_results(cluster)
+    await audit.check_index(cluster)
+
+
+def _stray_error(world):
+    """A fault in a task that nobody awaited, which is often the cause of whatever else failed."""
+    for task in world.loop.tasks:
+        error = task.done() and not task.cancelled() and task.exception()
+        if error and BaseExceptionGroup("", [error]).split(StrettoError)[1]:
+            return "".join(traceback.format_exception(error))
+    return ""

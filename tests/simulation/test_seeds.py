@@ -1,0 +1,63 @@
+import os
+import subprocess
+import sys
+from collections import Counter
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from simulation.mutations import MUTATIONS
+from simulation.scenario import AT_COMMITS, KINDS, simulate
+
+SEEDS = range(96)
+
+
+def command(*arguments, hash_seed="0"):
+    environment = {"PYTHONPATH": str(Path(__file__).parents[1]), "PYTHONHASHSEED": hash_seed}
+    return subprocess.run(
+        [sys.executable, "-m", "simulation", *arguments],
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+    )
+
+
+@cache
+def first_failure(without):
+    with MUTATIONS[without]():
+        reports = map(simulate, range(AT_COMMITS, 150 * KINDS, KINDS))
+        return next((report for report in reports if report.violation), None)
+
+
+def test_the_engine_keeps_its_promises():
+    counts = Counter()
+    for seed in SEEDS:
+        report = simulate(seed)
+        assert not report.violation, report.explain()
+        counts += report.counts
+    endings = [f"{status} runs" for status in ("COMPLETED", "FAILED", "TIMED_OUT", "TERMINATED")]
+    assert [each for each in (*endings, "outbid", "mended") if not counts[each]] == []
+
+
+@pytest.mark.parametrize("without", MUTATIONS)
+def test_a_broken_commit_protocol_is_found_out(without):
+    report = first_failure(without)
+    assert report, f"No seed failed without {without}."
+    assert "step" in report.violation
+    assert not simulate(report.seed).violation
+
+
+def test_a_failure_prints_a_command_that_replays_it():
+    report = first_failure("claim-check")
+    explanation = report.explain("claim-check")
+    replay = command(*explanation.rpartition("python -m simulation")[2].split())
+    assert replay.returncode == 1
+    assert explanation in replay.stdout
+
+
+def test_a_seed_gives_the_same_trace_in_any_process():
+    first, second = (command("--seeds", "0:6", "--trace", hash_seed=each) for each in "12")
+    assert (first.returncode, first.stderr) == (0, "")
+    assert "stands" in first.stdout
+    assert first.stdout.splitlines() == second.stdout.splitlines()

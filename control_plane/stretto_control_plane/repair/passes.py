@@ -141,7 +141,7 @@ class Repair:
         if suspects := await find_strays(self._backends, namespace):
             await asyncio.sleep(self._settle_seconds)
             found = await find_strays(self._backends, namespace)
-            strays = [(at, row) for at, row in found.items() if (at, row) in suspects.items()]
+            strays = {at: row for at, row in found.items() if (at, row) in suspects.items()}
             await put_right(self._backends, strays)
             self.mended += len(strays)
 

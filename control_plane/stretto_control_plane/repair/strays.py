@@ -5,8 +5,6 @@ after a report was stored, or by a Redis that fell back to an earlier state. It 
 throttle's slot for ever, and a task that was handed back would never be delivered again.
 """
 
-from collections.abc import Sequence
-
 from stretto_model.keys import TaskAddress
 from stretto_model.messages import POLLED, queued_task
 from stretto_model.records import TaskRow
@@ -23,14 +21,12 @@ async def find_strays(backends: Backends, namespace: str) -> Strays:
     for start in range(0, len(held), _PAGE):
         page = held[start : start + _PAGE]
         for address, row in zip(page, await backends.runs.read_tasks(page), strict=True):
-            if not row or row.outcome or not (row.progress and row.progress.running):
+            if not (row and row.is_queued and row.progress and row.progress.running):
                 strays[address] = row
     return strays
 
 
-async def put_right(
-    backends: Backends, strays: Sequence[tuple[TaskAddress, TaskRow | None]]
-) -> None:
-    await backends.tasks.remove([address for address, row in strays if not row or row.outcome])
-    waiting = [queued_task(at.run, row) for at, row in strays if row and not row.outcome]
-    await backends.tasks.move(waiting, held_by=POLLED)
+async def put_right(backends: Backends, strays: Strays) -> None:
+    waiting = {at: queued_task(at.run, row) for at, row in strays.items() if row and row.is_queued}
+    await backends.tasks.remove([address for address in strays if address not in waiting])
+    await backends.tasks.move(list(waiting.values()), held_by=POLLED)

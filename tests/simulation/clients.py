@@ -6,6 +6,7 @@ To add a command, give `Client.moves` a method that sends it and amends `expecte
 import asyncio
 import json
 from collections import Counter
+from contextlib import suppress
 from itertools import count
 
 from stretto_control_plane.starts import StartRequest
@@ -26,6 +27,7 @@ class Client:
         self.expected = expected
         self.status = None
         self.moves = {self._pause_and_resume: 3, self._terminate: 1, self._start: 1}
+        self.moves[self._resume_in_vain] = 2
         self._cluster = cluster
         self._world = cluster.world
         self._call = cluster.call
@@ -89,6 +91,14 @@ class Client:
         self._require(held or status is WorkflowStatus.TIMED_OUT, f"went on while paused: {status}")
         if await self._command("resume"):
             self._require(await self._status() is not WorkflowStatus.PAUSED, "is still paused")
+
+    async def _resume_in_vain(self):
+        """A refusal is final: the same request must not take effect once the run is paused."""
+        request = (self.key, next(self._request_ids))
+        with suppress(WrongState):
+            await self._call(lambda plane: plane.commands.resume(*request))
+            self._require(False, "was resumed though it was not paused")
+        await self._pause_and_resume()
 
     async def _terminate(self):
         if await self._command("terminate", "told to"):

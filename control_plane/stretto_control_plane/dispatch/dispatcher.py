@@ -174,3 +174,5 @@ class Dispatcher:
                     other.supersede()
             elif isinstance(notice, Gap):
                 self._unsure.set()
+                for session in self._sessions.values():
+                    session.doubt_all()

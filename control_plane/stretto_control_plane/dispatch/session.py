@@ -66,6 +66,7 @@ class Session:
         self._inbox_taken = asyncio.Event()
         self._reminder: asyncio.TimerHandle | None = None
         self._in_doubt = True
+        self._trusts_queue = False
         self._announced = False
         self._abandoned: set[str] | None = None
         self._said_goodbye = False
@@ -128,6 +129,11 @@ class Session:
 
     def supersede(self) -> None:
         self.superseded = True
+        self._ticket.woken.set()
+
+    def doubt_all(self) -> None:
+        """The queue may have fallen back to when a task was open, and its withdrawal been lost."""
+        self._in_doubt, self._trusts_queue = True, False
         self._ticket.woken.set()
 
     def compare(self, queued: Collection[TaskAddress]) -> None:
@@ -200,9 +206,9 @@ class Session:
         [addresses] = await self._queues.held([(namespace, holder)])
         queued = {address.id: address for address in addresses}
         never_arrived = queued.keys() - self._held.keys() - self._reporting.keys()
-        unqueued = [
-            task_address(namespace, task_id) for task_id in self._held.keys() - queued.keys()
-        ]
+        doubted = self._held.keys() - (queued.keys() if self._trusts_queue else set())
+        self._trusts_queue = True
+        unqueued = [task_address(namespace, task_id) for task_id in doubted]
         await self._handover.recover(holder, [queued[each] for each in never_arrived], lost=False)
         gone = await self._handover.no_longer_held(holder, list(filter(None, unqueued)))
         self.cancel(address.id for address in gone)

@@ -39,11 +39,25 @@ def apply(draft: Draft, subject: str, command: Command) -> Reading[Answer]:
         return Answer(subject)
     if header.deleted or (header.doomed and not isinstance(command, asks.Delete)):
         raise no_such_run(draft.key.id)
-    if not (yield from _apply(draft, command)):
-        return Answer(subject, took_effect=False)
-    header.recent_commands.append(_digest(command))
-    del header.recent_commands[:-_REMEMBERED_COMMANDS]
+    # A copy of a refused command may come again once the run's status would allow it.
+    refused = _digest(command) + b"!"
+    if refused in header.recent_commands:
+        raise WrongState(f"This request to {draft.key.id} was refused. Send a new one.")
+    try:
+        if not (yield from _apply(draft, command)):
+            return Answer(subject, took_effect=False)
+    except WrongState:
+        # A parent that is still ending is asked again under the same id.
+        if not (isinstance(command, asks.Retry) and command.for_child):
+            _remember(header, refused)
+        raise
+    _remember(header, _digest(command))
     return Answer(subject)
+
+
+def _remember(header: Header, digest: bytes) -> None:
+    header.recent_commands.append(digest)
+    del header.recent_commands[:-_REMEMBERED_COMMANDS]
 
 
 def has_applied(header: Header, command: Command) -> bool:

@@ -45,10 +45,7 @@ class Cells(Protocol):
     async def write(self, cells: Sequence[tuple[Cell, int]]) -> None:
         """Each with its timestamp. Of equal timestamps, the greater value wins.
 
-        Up to ATOMIC_BYTES of cells whose partitions have one name land together, in any tables.
+        A few small cells of one partition land together.
         """
 
     async def drop(self, partitions: Sequence[tuple[Table, str]], timestamp: int) -> None: ...
-
-
-ATOMIC_BYTES = 1024 * 1024

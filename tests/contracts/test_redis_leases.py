@@ -204,3 +204,12 @@ async def test_an_unreadable_command_holds_up_only_its_run(connect, redis_server
     await queue.send([*newer, good])
     assert [each.signals for each in await lease(queue)] == [[good]]
     assert await queue.missing(newer) == []
+
+
+async def test_a_namespace_shut_out_by_large_commands_goes_first_next(connect, redis_server):
+    queue = (await connect(redis_server)).signals
+    large = Terminate("1", "x" * 3 * MIB)
+    runs = [RunKey("a", "1"), RunKey("a", "2"), RunKey("b", "1"), RunKey("b", "2")]
+    await queue.send([Signal(run, "!1", command=large) for run in runs])
+    turns = [[each.run.namespace for each in await lease(queue)] for _ in runs]
+    assert turns == [["a"], ["b"], ["a"], ["b"]]

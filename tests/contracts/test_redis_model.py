@@ -16,6 +16,7 @@ HOUR = 3_600_000
 STEPS = 400
 NAMESPACES = ["a", "a:b"]
 RUNS = [RunKey(namespace, name) for namespace in NAMESPACES for name in "xy"]
+SIGNALLED_RUNS = [*RUNS, RunKey("a", "z"), RunKey("c", "x")]
 TYPES = ["t", "u", "v"]
 HOLDERS = ["h", "i", POLLED]
 THROTTLES = [
@@ -79,7 +80,7 @@ class Dice(random.Random):
         return self.choices(calls, [3, 3, 3, 2, 1, 1])[0]
 
     def signal(self, *, timed):
-        run, number = self.choice(RUNS), self.randrange(6)
+        run, number = self.choice(SIGNALLED_RUNS), self.randrange(6)
         if self.random() < 0.2:
             return Signal(run, f"!{number}", command=Pause(str(number)))
         return Signal(run, str(number), self.due() if timed else 0)
@@ -132,7 +133,7 @@ async def test_signal_queues_agree(connect, redis_server, seed, timed):
         signals = dice.some(lambda: dice.signal(timed=timed))
         name = dice.choice(["send", "restore", "missing", "disarm", "lease", "end", "end"])
         if name == "lease":
-            limits = (99, 999) if timed else (dice.randint(1, 3), dice.randint(1, 6))
+            limits = (99, 999) if timed else (dice.randint(1, 6), dice.randint(1, 12))
             taken = []
             for queue in both:
                 # A run of its own, so that the call has something to return.

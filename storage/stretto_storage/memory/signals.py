@@ -8,7 +8,7 @@ from itertools import islice
 from stretto_model.clock import Clock, now_ms
 from stretto_model.keys import RunKey
 from stretto_model.messages import Signal
-from stretto_storage.memory.timers import Timers
+from stretto_storage.memory.signal_timers import SignalTimers
 from stretto_storage.ports import Lease
 
 
@@ -27,9 +27,10 @@ class MemorySignalQueue:
     def __init__(self, clock: Clock = now_ms) -> None:
         self._clock = clock
         self._inboxes: dict[RunKey, _Inbox] = {}
-        self._ready: OrderedDict[RunKey, _Inbox] = OrderedDict()
+        # The namespaces with ready runs, and those runs, both in the order of their turns.
+        self._ready: OrderedDict[str, OrderedDict[RunKey, _Inbox]] = OrderedDict()
         self._has_ready = asyncio.Event()
-        self._timers = Timers[tuple[RunKey, str]](clock, lambda key, _: self._deliver(Signal(*key)))
+        self._timers = SignalTimers(clock, self._deliver)
 
     async def send(self, signals: Sequence[Signal]) -> None:
         now = self._clock()
@@ -64,19 +65,12 @@ class MemorySignalQueue:
             self._has_ready.clear()
             await self._has_ready.wait()
         leases: list[Lease] = []
-        while self._ready and len(leases) < max_runs and max_signals > 0:
-            run, inbox = self._ready.popitem(last=False)
-            taken: dict[str, Signal] = {}
-            inbox.leased = taken
-            for waiting in (inbox.commands, inbox.others):
-                if len(waiting) <= max_signals - len(taken):
-                    taken |= waiting
-                    waiting.clear()
-                    continue
-                for subject in list(islice(waiting, max_signals - len(taken))):
-                    taken[subject] = waiting.pop(subject)
-            max_signals -= len(taken)
-            leases.append(Lease(run, list(taken.values())))
+        sharers = 0
+        while self._ready and (runs := max_runs - len(leases)) > 0 and max_signals > 0:
+            # Those still to come in this round. Each gets its share of what is left.
+            sharers = sharers or min(len(self._ready), runs, max_signals)
+            max_signals -= self._take_turn(leases, runs // sharers, max_signals // sharers)
+            sharers -= 1
         return leases
 
     async def finish(self, leases: Sequence[Lease]) -> None:
@@ -85,6 +79,28 @@ class MemorySignalQueue:
 
     async def release(self, leases: Sequence[Lease], delay_ms: int) -> None:
         asyncio.get_running_loop().call_later(delay_ms / 1000, self._put_back, leases)
+
+    def _take_turn(self, leases: list[Lease], max_runs: int, max_signals: int) -> int:
+        """Adds leases of the next namespace, and counts their signals."""
+        namespace, runs = self._ready.popitem(last=False)
+        room = max_signals
+        while runs and max_runs and room:
+            run, inbox = runs.popitem(last=False)
+            taken: dict[str, Signal] = {}
+            inbox.leased = taken
+            for waiting in (inbox.commands, inbox.others):
+                if len(waiting) <= room - len(taken):
+                    taken |= waiting
+                    waiting.clear()
+                    continue
+                for subject in list(islice(waiting, room - len(taken))):
+                    taken[subject] = waiting.pop(subject)
+            max_runs -= 1
+            room -= len(taken)
+            leases.append(Lease(run, list(taken.values())))
+        if runs:
+            self._ready[namespace] = runs
+        return max_signals - room
 
     def _put_back(self, leases: Sequence[Lease]) -> None:
         for lease in leases:
@@ -107,15 +123,21 @@ class MemorySignalQueue:
         self._timers.cancel((signal.run, signal.subject))
         inbox = self._inboxes.get(signal.run)
         if inbox is None:
-            self._ready[signal.run] = self._inboxes[signal.run] = inbox = _Inbox()
-            self._has_ready.set()
+            self._inboxes[signal.run] = inbox = _Inbox()
+            self._line_up(signal.run, inbox)
         (inbox.commands if signal.command else inbox.others)[signal.subject] = signal
 
     def _unlock(self, run: RunKey) -> None:
         inbox = self._inboxes[run]
         inbox.leased = None
         if inbox.commands or inbox.others:
-            self._ready[run] = inbox
-            self._has_ready.set()
+            self._line_up(run, inbox)
         else:
             del self._inboxes[run]
+
+    def _line_up(self, run: RunKey, inbox: _Inbox) -> None:
+        runs = self._ready.get(run.namespace)
+        if runs is None:
+            self._ready[run.namespace] = runs = OrderedDict()
+            self._has_ready.set()
+        runs[run] = inbox

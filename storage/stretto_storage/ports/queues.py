@@ -42,7 +42,10 @@ class SignalQueue(Protocol):
         """Drops signals that are not yet due."""
 
     async def lease(self, max_runs: int, max_signals: int) -> list[Lease]:
-        """Waits for due signals. Runs take turns, and a run's commands come first, in order.
+        """Waits for due signals. Namespaces take turns, and so do the runs of each.
+
+        The namespaces that have due signals share both limits evenly, and what one leaves goes to
+        the others. A run's commands come first, in order.
 
         A lease lasts while its process lives and runs. Otherwise its signals come again.
         """

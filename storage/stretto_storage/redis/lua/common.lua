@@ -34,8 +34,9 @@ local function redis_ms()
   return math.floor(redis_us() / 1000)
 end
 
+-- Redis is slow to turn a number into an argument, so the busiest calls pass text.
 local function lowest_score(key)
-  return tonumber(call('ZRANGE', key, 0, 0, 'WITHSCORES')[2])
+  return tonumber(call('ZRANGE', key, '0', '0', 'WITHSCORES')[2])
 end
 
 -- The fields of STATE, read at most once and written at the end.

@@ -1,7 +1,12 @@
--- The exclusive queue. A run with signals is in exactly one of READY, SLEEPING and LEASES.
+-- The exclusive queue. A run with signals is in exactly one of READY, SLEEPING and LEASES, and a
+-- namespace with ready or sleeping runs is in exactly one of TURNS and RESTING.
 
-local READY = KEY .. 'runs:ready' -- runs, in the order of their turns
-local SLEEPING = KEY .. 'runs:sleeping' -- runs, by their first timer
+local TURNS = KEY .. 'namespaces:ready' -- namespaces, in the order of their turns
+local RESTING = KEY .. 'namespaces:sleeping' -- namespaces, by their first timer
+-- Each of these is followed by a namespace.
+local READY = KEY .. 'runs:ready:' -- runs, in the order of their turns
+local SLEEPING = KEY .. 'runs:sleeping:' -- runs, by their first timer
+
 local LEASES = KEY .. 'runs:leased' -- runs, by when their signals come again
 local TICKETS = KEY .. 'runs:tickets' -- run: the ticket of its lease, or '' once released
 local INTERRUPTED = KEY .. 'runs:interrupted'
@@ -14,40 +19,87 @@ local PREVIOUS = KEY .. 'signals:previous:'
 -- A timer's rank is its due time. Other signals count up from one of these.
 local COMMAND, AT_ONCE = -2e15, -1e15
 
--- For a run that is not leased.
-local function schedule(run)
-  local first = lowest_score(WAITING .. run)
-  if first and first <= now then
-    call('ZREM', SLEEPING, run)
-    if call('ZADD', READY, 'NX', next_in_order(), run) == 1 and call('ZCARD', READY) == 1 then
-      ring('signals')
-    end
+-- Whether each namespace that this call has dealt with is known to be in TURNS.
+local has_turn, namespaces = {}, {}
+
+local function give_turn(namespace)
+  if has_turn[namespace] then
     return
   end
-  call('ZREM', READY, run)
-  if first then
-    call('ZADD', SLEEPING, first, run)
-    arm('signals', first)
-  else
-    call('ZREM', SLEEPING, run)
-    call('SREM', INTERRUPTED, run)
+  has_turn[namespace] = true
+  if call('ZADD', TURNS, 'NX', whole(next_in_order()), namespace) == 1 then
+    if call('ZCARD', TURNS) == 1 then
+      ring('signals')
+    end
+    call('ZREM', RESTING, namespace)
   end
 end
 
-local touched, is_touched = {}, {}
+-- Takes a namespace out of TURNS, unless it has a run that is ready or due.
+local function rest(namespace)
+  if call('EXISTS', READY .. namespace) == 1 then
+    return false
+  end
+  local first = lowest_score(SLEEPING .. namespace)
+  if first and first <= now then
+    return false
+  end
+  if first then
+    call('ZADD', RESTING, whole(first), namespace)
+    arm('signals', first)
+  else
+    call('ZREM', RESTING, namespace)
+  end
+  call('ZREM', TURNS, namespace)
+  return true
+end
 
-local function touch(run)
-  if not is_touched[run] then
-    touched[#touched + 1], is_touched[run] = run, true
+-- For a run that is not leased.
+local function schedule(run, namespace)
+  local first = lowest_score(WAITING .. run)
+  if first and first <= now then
+    call('ZREM', SLEEPING .. namespace, run)
+    call('ZADD', READY .. namespace, 'NX', whole(next_in_order()), run)
+    give_turn(namespace)
+    return
+  end
+  call('ZREM', READY .. namespace, run)
+  if first then
+    call('ZADD', SLEEPING .. namespace, whole(first), run)
+  else
+    call('ZREM', SLEEPING .. namespace, run)
+    call('SREM', INTERRUPTED, run)
+  end
+  if has_turn[namespace] == nil then
+    namespaces[#namespaces + 1], has_turn[namespace] = namespace, false
+  end
+end
+
+-- Once for each namespace, however many of its runs were scheduled.
+local function place_namespaces()
+  for _, namespace in ipairs(namespaces) do
+    if not has_turn[namespace] and not rest(namespace) then
+      give_turn(namespace)
+    end
+  end
+  namespaces = {}
+end
+
+local touched, namespace_of = {}, {}
+
+local function touch(run, key)
+  if not namespace_of[run] then
+    touched[#touched + 1], namespace_of[run] = run, pack(key[1])
   end
 end
 
 last_steps[#last_steps + 1] = function()
   for _, run in ipairs(touched) do
     if call('HEXISTS', TICKETS, run) == 0 then
-      schedule(run)
+      schedule(run, namespace_of[run])
     end
   end
+  place_namespaces()
 end
 
 -- A signal is {run, subject, due, the number of its command among the further ARGV or 0}.
@@ -59,8 +111,8 @@ local function send(signal)
   elseif rank <= 0 then
     rank = AT_ONCE + next_in_order()
   end
-  if call('ZADD', WAITING .. run, 'LT', 'CH', rank, subject) == 1 then
-    touch(run)
+  if call('ZADD', WAITING .. run, 'LT', 'CH', whole(rank), subject) == 1 then
+    touch(run, signal[1])
   end
 end
 
@@ -97,7 +149,7 @@ function operations.disarm(timers)
     local run, subject = pack(timer[1]), timer[2]
     if (tonumber(call('ZSCORE', WAITING .. run, subject)) or 0) > now then
       call('ZREM', WAITING .. run, subject)
-      touch(run)
+      touch(run, timer[1])
     end
   end
 end

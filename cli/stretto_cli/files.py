@@ -41,17 +41,35 @@ def is_workflow(definition: dict[str, Any]) -> bool:
     )
 
 
-def read_input(given: str) -> dict[str, Any]:
+def read_object(given: str, option: str = "--input") -> dict[str, Any]:
     """JSON, `@FILE`, or `-` for standard input."""
     if given == "-":
-        value = parse_document(sys.stdin.buffer.read(MAX_PAYLOAD_BYTES + 1), "The input")
+        value = parse_document(sys.stdin.buffer.read(MAX_PAYLOAD_BYTES + 1), option)
     elif given.startswith("@"):
         value = _read_json(Path(given[1:]), MAX_PAYLOAD_BYTES)
+    elif given.endswith(".json"):
+        raise InvalidArgument(f"{option} takes JSON. To read a file, write @{given}")
     else:
-        value = parse_document(os.fsencode(given), "--input")
+        value = parse_document(os.fsencode(given), option)
     if not isinstance(value, dict):
-        raise InvalidArgument('The input must be a JSON object, such as {"id": 7}.')
+        raise InvalidArgument(f'{option} must be a JSON object, such as {{"id": 7}}.')
     return value
+
+
+def read_ids(given: list[str]) -> list[str]:
+    """Each once, in order. `-` stands for those on standard input."""
+    ids: list[str] = []
+    for each in given:
+        if each == "-":
+            ids += sys.stdin.buffer.read().decode("utf-8-sig", errors="replace").split()
+        else:
+            ids.append(os.fsencode(each).decode(errors="replace"))
+    return list(dict.fromkeys(ids))
+
+
+def check_one_reads_stdin(*given: str | None) -> None:
+    if given.count("-") > 1:
+        raise InvalidArgument("Only one argument can be read from standard input. Use @FILE.")
 
 
 def load_tasks(paths: list[Path]) -> list[Task[..., Any]]:

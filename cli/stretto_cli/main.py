@@ -12,7 +12,7 @@ os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 import typer
 
 from stretto._worker import THREAD_NAME
-from stretto_cli.commands import cluster, definitions, serving, workflows
+from stretto_cli.commands import cluster, definitions, local, serving, steering, tasks, workflows
 
 app = typer.Typer(
     help="Stretto runs Conductor workflows through any crash, and can always say what remains.",
@@ -22,9 +22,11 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
-    *(serving.dev, serving.run, serving.worker, definitions.register),
+    *(serving.dev, local.run, local.dry_run, serving.worker, definitions.register),
     *(workflows.start, workflows.status, workflows.remaining),
-    *(workflows.pause, workflows.resume, workflows.terminate),
+    *(tasks.tasks, tasks.logs, tasks.queues),
+    *(steering.pause, steering.resume, steering.terminate, steering.restart, steering.retry),
+    *(steering.rerun, steering.skip, steering.signal, steering.delete),
     *(cluster.control_plane, cluster.evaluator, cluster.migrate, cluster.repair),
 ):
     app.command()(command)

@@ -1,12 +1,26 @@
-"""Runs, and what remains of them, as text for a person."""
+"""Runs, tasks and queues as text for a person."""
 
+import shlex
+from collections.abc import Sequence
 from datetime import datetime
 
-from stretto import Remaining, WaitReason, WorkCounts, WorkflowInfo, WorkItem, WorkState
+from stretto import (
+    LogLine,
+    Queue,
+    Remaining,
+    TaskInfo,
+    WaitReason,
+    WorkCounts,
+    WorkflowInfo,
+    WorkItem,
+    WorkState,
+)
 from stretto_cli.output import one_line
 from stretto_model.clock import now_ms
+from stretto_model.definitions import DO_WHILE
 
 _WIDEST_REF = 40
+_WIDEST_COLUMN = 60
 
 
 def render_status(run: WorkflowInfo, counts: WorkCounts) -> str:
@@ -17,6 +31,7 @@ def render_status(run: WorkflowInfo, counts: WorkCounts) -> str:
         "status": run.status,
         "reason": run.reason,
         "correlation": run.correlation_id,
+        "parent": run.parent_workflow_id,
         "started": _time(run.started_at_ms),
         "ended": run.ended_at_ms and _time(run.ended_at_ms),
         "took" if run.ended_at_ms else "so far": elapsed,
@@ -35,7 +50,46 @@ def render_remaining(remaining: Remaining) -> str:
         lines.append(f"  {_words(item.state):<12} {ref:<{width}}  {describe(item)}".rstrip())
     if remaining.omitted:
         lines.append(f"  and {remaining.omitted:,} more, which the counts include")
-    return "\n".join(lines)
+    return "\n".join([*lines, *_next_commands(remaining)])
+
+
+def _next_commands(remaining: Remaining) -> list[str]:
+    commands: dict[str, str] = {}
+    for item in remaining.items:
+        if item.waiting_for is WaitReason.UPDATE and not item.fan_out:
+            signal = f"stretto signal {remaining.workflow_id} --ref {shlex.quote(item.ref)}"
+            commands.setdefault("To send the signal", signal)
+        elif item.waiting_for is WaitReason.CHILD and item.sub_workflow_id:
+            commands.setdefault("To look inside", f"stretto remaining {item.sub_workflow_id}")
+    return [one_line(f"{purpose}: {command}") for purpose, command in commands.items()]
+
+
+def render_tasks(tasks: Sequence[TaskInfo], *, with_ids: bool = True) -> str:
+    rows = [["REF", "TYPE", "STATUS", "ATTEMPT", "TOOK", *["ID"] * with_ids, "NOTE"]]
+    for task in tasks:
+        ran = task.ended_at_ms and task.started_at_ms
+        took = _duration(task.ended_at_ms - task.started_at_ms) if ran else ""
+        kind = f"{task.domain}:{task.task_type}" if task.domain else task.task_type
+        cells = [task.ref, kind, task.status, str(task.attempt), took, *[task.task_id] * with_ids]
+        notes = [task.superseded and "superseded", task.reason]
+        if with_ids and task.sub_workflow_id:
+            notes.append(f"started {task.sub_workflow_id}")
+        rows.append([*cells, "; ".join(note for note in notes if note)])
+    return _table(rows)
+
+
+def render_log_line(line: LogLine) -> str:
+    # Indented, so that no text can pass for a line of its own.
+    return f"{_time(line.at_ms)}  " + "\n    ".join(line.text.splitlines())
+
+
+def render_queues(queues: Sequence[Queue]) -> str:
+    rows = [["QUEUE", "READY", "DELAYED", "RUNNING", "WORKERS", "LONGEST WAIT"]]
+    for queue in queues:
+        counts = (queue.ready, queue.delayed, queue.running, queue.workers)
+        waited = _duration(now_ms() - queue.ready_since_ms) if queue.ready_since_ms else ""
+        rows.append([queue.task_type, *(f"{count:,}" for count in counts), waited])
+    return _table(rows)
 
 
 def render_counts(counts: WorkCounts) -> str:
@@ -51,7 +105,7 @@ def describe(item: WorkItem) -> str:
     parts = []
     if item.fan_out:
         parts.append(render_counts(item.fan_out))
-    elif item.state is WorkState.RUNNING:
+    elif item.state is WorkState.RUNNING and item.task_type != DO_WHILE:
         parts.append(f"on {item.worker_id or 'a worker'}" + _later_attempt(item))
     elif item.state is WorkState.DONE and item.attempt > 1:
         parts.append(f"on attempt {item.attempt}")
@@ -61,6 +115,12 @@ def describe(item: WorkItem) -> str:
     if item.waiting_for is WaitReason.RESUME and "paused" not in item.detail:
         parts.append("the workflow is paused")
     return one_line("; ".join(filter(None, [*parts, item.detail])))
+
+
+def _table(rows: list[list[str]]) -> str:
+    rows = [[one_line(cell) for cell in row] for row in rows]
+    widths = [min(max(map(len, column)), _WIDEST_COLUMN) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 def _later_attempt(item: WorkItem) -> str:

@@ -50,7 +50,7 @@ def reported(*, as_json: bool = False) -> Iterator[None]:
     except StrettoError as error:
         say(f"error: {error}")
         if as_json:
-            print_json(_error_json(error))
+            print_json(error_json(error))
         raise typer.Exit(_exit_code(error)) from None
 
 
@@ -78,7 +78,7 @@ def _exit_code(error: StrettoError) -> Exit:
     return Exit.UNAVAILABLE if isinstance(error, Unavailable) else Exit.REFUSED
 
 
-def _error_json(error: StrettoError) -> dict[str, object]:
+def error_json(error: StrettoError) -> dict[str, object]:
     details: dict[str, object] = {"code": error.code, "message": str(error)}
     if isinstance(error, InvalidDefinition):
         details["problems"] = error.problems

@@ -14,6 +14,8 @@ from stretto_cli.output import one_line
 from stretto_cli.render import describe
 
 _SECONDS_BETWEEN_NOTES = 1
+# These pass by themselves, or only point at what holds the run up.
+_UNREMARKABLE = (None, WaitReason.FREE_WORKER, WaitReason.JOIN)
 
 
 async def wait_for(run: Run, name: str) -> dict[str, Any]:
@@ -55,8 +57,7 @@ async def _explain(run: Run, bar: Progress, line: TaskID) -> NoReturn:
             held_up = [
                 item
                 for item in (await run.remaining()).items
-                if item.state is WorkState.RETRYING
-                or item.waiting_for in (WaitReason.NO_WORKER, WaitReason.TIMER, WaitReason.RESUME)
+                if item.state is WorkState.RETRYING or item.waiting_for not in _UNREMARKABLE
             ]
             note = f"{one_line(held_up[0].ref)}: {describe(held_up[0])}" if held_up else ""
             bar.update(line, note=note)

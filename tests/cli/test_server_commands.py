@@ -1,36 +1,18 @@
 import json
 import re
+import shlex
 import signal
 import socket
-from functools import partial
 from http.client import HTTPConnection
 from importlib.metadata import version
 
 import pytest
 
-from stretto import BlockingClient
+from stretto import BlockingClient, Client, Worker, WorkflowFailed, current_task, task
 from support.commands import MOVIE, MOVIE_CARD, on_terminal, stretto, write_json
 from support.flows import flow, simple
 from support.processes import dev_server, free_port, worker_process
 from support.waiting import eventually
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with dev_server(tmp_path_factory.mktemp("server")) as running:
-        yield running
-
-
-@pytest.fixture
-def command(server, namespace):
-    return partial(stretto, env={"STRETTO_SERVER": server.address, "STRETTO_NAMESPACE": namespace})
-
-
-@pytest.fixture
-def client(server, namespace):
-    with BlockingClient(server.address, namespace=namespace) as opened:
-        opened.register(flow(simple("a"), simple("b")))
-        yield opened
 
 
 def test_the_version_and_the_commands_are_listed():
@@ -167,3 +149,85 @@ def test_an_interrupted_server_exits_cleanly_and_keeps_its_runs(tmp_path):
         server.start()
         assert run.remaining().counts.waiting == 1
     assert "Traceback" not in server.log.read_text()
+
+
+def test_register_takes_event_handlers(command, client, tmp_path):
+    action = {"action": "start_workflow", "start_workflow": {"name": "flow"}}
+    handler = {"name": "on_done", "event": "conductor:flow:done", "actions": [action]}
+    file = write_json(tmp_path / "handler.json", handler)
+    done = command("register", file)
+    assert done.stdout == "Registered the event handler on_done\n"
+    assert f"warning: {file}: active" in done.stderr
+    assert client.event_handler("on_done") == handler
+
+
+def test_register_shows_once_what_only_the_server_can_find(command, tmp_path):
+    script = simple("s", {"evaluatorType": "javascript", "expression": "1 +* 2"}, type="INLINE")
+    file = write_json(tmp_path / "flow.json", flow(script, simple("t", type="MYSTERY")))
+    warnings = command("register", file).stderr.splitlines()
+    assert len(warnings) == 2
+    assert any("tasks[1].type" in each and "MYSTERY" in each for each in warnings)
+    assert any("tasks[0]" in each and "SyntaxError" in each for each in warnings)
+    schema = {"enforceSchema": True, "inputSchema": {"data": {"type": "no such type"}}}
+    write_json(file, flow(simple("a"), **schema))
+    assert f"{file}: inputSchema.data" in command("register", file, code=2).stderr
+
+
+def test_start_routes_to_a_workers_domain_and_can_refuse_a_taken_key(
+    server, namespace, command, client, tmp_path
+):
+    command("register", MOVIE[0])
+    start = ("start", "movie_card", "--input", '{"movieId": 7}', "--idempotency-key", "k")
+    options = ("--namespace", namespace, "--domain", "gpu")
+    with worker_process(tmp_path / "log", MOVIE[2], server.address, *options):
+        assert json.loads(command(*start, "--domain", "*=gpu", "--wait").stdout) == MOVIE_CARD
+    assert "already has" in command(*start, "--idempotency-strategy", "fail", code=2).stderr
+    assert "TYPE=DOMAIN" in command(*start, "--domain", "gpu", code=2).stderr
+
+
+def test_remaining_says_how_to_follow_a_child_and_send_a_signal(command, client):
+    client.register(flow(simple("sign off", type="HUMAN"), name="review"))
+    call = simple("call", type="SUB_WORKFLOW", subWorkflowParam={"name": "review"})
+    loop = simple("loop", type="DO_WHILE", loopCondition="false", loopOver=[call])
+    run = client.start(flow(loop))
+    outer = command("remaining", run.id).stdout
+    assert re.search(r"running +loop +round 1\n", outer)
+    inner = command(*shlex.split(outer.rpartition(": stretto ")[2])).stdout
+    assert re.search(r"waiting +sign off +for a signal", inner)
+    command(*shlex.split(inner.rpartition(": stretto ")[2]))
+    assert run.result()
+
+
+async def test_tasks_logs_and_queues_show_a_runs_work(server, namespace, command, client):
+    @task
+    async def a():
+        current_task().log("two\nlines \x1b[2J")
+        return {"n": 1}
+
+    run = client.start("flow")
+    async with Client(server.address, namespace=namespace) as other, Worker(other, [a]):
+        await eventually(lambda: len([*run.tasks()]) == 2)
+    first, second = json.loads(command("tasks", run.id, "--json", "--payloads").stdout)
+    assert (first["output"], second["status"]) == ({"n": 1}, "SCHEDULED")
+    assert re.search(rf"\na +a +COMPLETED +1 .*{first['task_id']}", command("tasks", run.id).stdout)
+    assert command("logs", first["task_id"]).stdout.endswith("  two\n    lines \\x1b[2J\n")
+    [line] = json.loads(command("logs", first["task_id"], "--json").stdout)
+    assert line["text"] == "two\nlines \x1b[2J"
+    assert re.search(r"\nb +1 +0 +0 +0 ", command("queues").stdout)
+    assert [each["task_type"] for each in json.loads(command("queues", "--json").stdout)] == ["b"]
+
+
+def test_a_server_lets_definitions_read_only_the_listed_variables(tmp_path, monkeypatch):
+    monkeypatch.setenv("REGION", "eu")
+    monkeypatch.setenv("HIDDEN", "secret")
+
+    def reading(name):
+        return flow(simple("n", type="NOOP"), outputParameters={"v": f"${{workflow.env.{name}}}"})
+
+    with (
+        dev_server(tmp_path, "--env", "REGION") as server,
+        BlockingClient(server.address) as client,
+    ):
+        assert client.execute(reading("REGION")) == {"v": "eu"}
+        with pytest.raises(WorkflowFailed, match="HIDDEN"):
+            client.execute(reading("HIDDEN"))

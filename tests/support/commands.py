@@ -64,6 +64,17 @@ def on_terminal(*arguments):
     return output, re.sub(r"\x1b\[[0-9;?]*[A-Za-z]", "", drawn.decode())
 
 
+def answering(answer, *arguments, **options):
+    """Runs a command whose standard input is a terminal, on which `answer` is typed."""
+    keyboard, terminal = pty.openpty()
+    try:
+        os.write(keyboard, f"{answer}\n".encode())
+        return stretto(*arguments, stdin=terminal, **options)
+    finally:
+        os.close(keyboard)
+        os.close(terminal)
+
+
 def write_json(path, value):
     path.write_text(json.dumps(value))
     return path

@@ -1,29 +1,32 @@
 """`register`."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from stretto import Client, InvalidArgument, InvalidDefinition, Problem, Registration
+from stretto._calls.catalog import is_event_handler
 from stretto_cli.commands import options
 from stretto_cli.files import is_workflow, read_definitions
 from stretto_cli.output import print_json, say, show
 from stretto_cli.running import perform
 from stretto_model import payloads
+from stretto_model.event_handlers import check_event_handler
 from stretto_model.validation import check_task_definition, check_workflow
 
 
 def register(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Conductor JSON files.")],
     overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace a workflow of the same name and version.")
+        bool, typer.Option("--overwrite", help="Replace a different workflow or event handler.")
     ] = False,
     server: options.Server = options.DEFAULT_ADDRESS,
     namespace: options.Namespace = options.DEFAULT_NAMESPACE,
     as_json: options.AsJson = False,
 ) -> None:
-    """Register workflow and task definitions. A file holds one, or a list."""
+    """Register workflows, task definitions and event handlers. A file holds one, or a list."""
 
     async def work() -> None:
         definitions = read_checked(files)
@@ -32,8 +35,7 @@ def register(
             for place, definition in definitions:
                 registered.append(done := await register_one(client, place, definition, overwrite))
                 if not as_json:
-                    what = "the task" if done.version is None else f"version {done.version} of"
-                    show(f"Registered {what} {done.name}")
+                    show(f"Registered {_what(definition, done)} {done.name}")
         if as_json:
             print_json(registered)
 
@@ -41,7 +43,10 @@ def register(
 
 
 def read_checked(files: list[Path]) -> list[tuple[str, dict[str, Any]]]:
-    """Each definition and where it is. One error has the problems of all, before any is sent."""
+    """Each definition and where it is. One error has the problems of all, before any is sent.
+
+    Warnings are left to the server, which knows its own task types and can parse scripts.
+    """
     definitions: list[tuple[str, dict[str, Any]]] = []
     problems: list[Problem] = []
     for path in files:
@@ -53,9 +58,8 @@ def read_checked(files: list[Path]) -> list[tuple[str, dict[str, Any]]]:
         for number, definition in enumerate(found):
             place = f"{path}[{number}]" if len(found) > 1 else str(path)
             definitions.append((place, definition))
-            check = check_workflow if is_workflow(definition) else check_task_definition
             try:
-                check(payloads.encode(definition))
+                _check_for(definition)(payloads.encode(definition))
             except InvalidDefinition as error:
                 problems += [_within(place, problem) for problem in error.problems]
     if problems:
@@ -66,13 +70,28 @@ def read_checked(files: list[Path]) -> list[tuple[str, dict[str, Any]]]:
 async def register_one(
     client: Client, place: str, definition: dict[str, Any], overwrite: bool = False
 ) -> Registration:
-    if is_workflow(definition):
-        registration = await client.register(definition, overwrite=overwrite)
-    else:
-        registration = await client.register_task(definition)
+    try:
+        if is_event_handler(definition) or is_workflow(definition):
+            registration = await client.register(definition, overwrite=overwrite)
+        else:
+            registration = await client.register_task(definition)
+    except InvalidDefinition as error:
+        raise InvalidDefinition([_within(place, problem) for problem in error.problems]) from None
     for warning in registration.warnings:
         say(f"warning: {_within(place, warning)}")
     return registration
+
+
+def _check_for(definition: dict[str, Any]) -> Callable[[bytes], object]:
+    if is_event_handler(definition):
+        return check_event_handler
+    return check_workflow if is_workflow(definition) else check_task_definition
+
+
+def _what(definition: dict[str, Any], registration: Registration) -> str:
+    if is_event_handler(definition):
+        return "the event handler"
+    return "the task" if registration.version is None else f"version {registration.version} of"
 
 
 def _within(place: str, problem: Problem) -> Problem:

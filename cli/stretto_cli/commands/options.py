@@ -20,6 +20,12 @@ WorkflowId = Annotated[str, typer.Argument(metavar="ID", help="The id that `star
 Input = Annotated[
     str, typer.Option(metavar="JSON", help="A JSON object, @FILE, or - for standard input.")
 ]
+Environment = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--env", metavar="NAME", help="Let definitions read ${workflow.env.NAME}. Repeatable."
+    ),
+]
 Concurrency = Annotated[
     int, typer.Option(min=1, max=MAX_WORKER_SLOTS, help="How many tasks run at once.")
 ]

@@ -1,19 +1,19 @@
-"""Commands that start, inspect and steer runs on a server."""
+"""Commands that start and inspect runs on a server."""
 
 import math
-from collections.abc import Awaitable, Callable
 from typing import Annotated
 
 import msgspec
 import typer
 
-from stretto import Run, WorkflowStatus
+from stretto import InvalidArgument, WorkflowStatus
 from stretto_cli.commands import options
-from stretto_cli.files import read_input
+from stretto_cli.files import read_object
 from stretto_cli.output import print_json, say, show
 from stretto_cli.render import render_remaining, render_status
 from stretto_cli.running import Exit, perform
 from stretto_cli.waiting import wait_for
+from stretto_model.commands import Idempotency
 from stretto_model.limits import MAX_INT32, MAX_PRIORITY
 from stretto_model.statuses import OPEN_RUN
 
@@ -26,10 +26,19 @@ def start(
         int | None, typer.Option(min=0, max=MAX_INT32, help="The highest by default.")
     ] = None,
     idempotency_key: Annotated[
-        str, typer.Option(help="If a run already has this key, use that one.", show_default=False)
+        str, typer.Option(help="Makes a repeated start count once.", show_default=False)
     ] = "",
+    idempotency_strategy: Annotated[
+        Idempotency, typer.Option(case_sensitive=False, help="If a run already has the key.")
+    ] = Idempotency.RETURN_EXISTING,
     correlation_id: Annotated[str, typer.Option(help="Your own label.", show_default=False)] = "",
     priority: Annotated[int, typer.Option(min=0, max=MAX_PRIORITY, help="Higher goes first.")] = 0,
+    domains: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--domain", metavar="TYPE=DOMAIN", help="Route a task type, or * for all. Repeatable."
+        ),
+    ] = None,
     server: options.Server = options.DEFAULT_ADDRESS,
     namespace: options.Namespace = options.DEFAULT_NAMESPACE,
     as_json: options.AsJson = False,
@@ -40,11 +49,13 @@ def start(
         async with options.connect(server, namespace) as client:
             run = await client.start(
                 name,
-                read_input(input),
+                read_object(input),
                 version=version,
                 idempotency_key=idempotency_key,
+                idempotency_strategy=idempotency_strategy,
                 correlation_id=correlation_id,
                 priority=priority,
+                task_to_domain=_domains(domains or []),
             )
             if wait:
                 say(f"Started {run.id}")
@@ -66,7 +77,7 @@ def status(
     namespace: options.Namespace = options.DEFAULT_NAMESPACE,
     as_json: options.AsJson = False,
 ) -> None:
-    """Show a run; --json adds its input and output. Exits with 1 if it ended without completing."""
+    """Show a run; --json adds its payloads. Exits with 1 if it ended without completing."""
 
     async def work() -> None:
         async with options.connect(server, namespace) as client:
@@ -101,51 +112,12 @@ def remaining(
     perform(work(), as_json=as_json)
 
 
-def pause(
-    workflow_id: options.WorkflowId,
-    server: options.Server = options.DEFAULT_ADDRESS,
-    namespace: options.Namespace = options.DEFAULT_NAMESPACE,
-    as_json: options.AsJson = False,
-) -> None:
-    """Stop a run from scheduling new tasks."""
-    _steer(Run.pause, workflow_id, server, namespace, as_json)
-
-
-def resume(
-    workflow_id: options.WorkflowId,
-    server: options.Server = options.DEFAULT_ADDRESS,
-    namespace: options.Namespace = options.DEFAULT_NAMESPACE,
-    as_json: options.AsJson = False,
-) -> None:
-    """Continue a paused run."""
-    _steer(Run.resume, workflow_id, server, namespace, as_json)
-
-
-def terminate(
-    workflow_id: options.WorkflowId,
-    reason: Annotated[str, typer.Option(help="Kept with the run.", show_default=False)] = "",
-    server: options.Server = options.DEFAULT_ADDRESS,
-    namespace: options.Namespace = options.DEFAULT_NAMESPACE,
-    as_json: options.AsJson = False,
-) -> None:
-    """End a run and cancel its open tasks."""
-    _steer(lambda run: run.terminate(reason), workflow_id, server, namespace, as_json)
-
-
-def _steer(
-    command: Callable[[Run], Awaitable[None]],
-    workflow_id: str,
-    server: str,
-    namespace: str,
-    as_json: bool,
-) -> None:
-    async def work() -> None:
-        async with options.connect(server, namespace) as client:
-            await command(run := client.run(workflow_id))
-            now = (await run.info()).status
-        if as_json:
-            print_json({"workflow_id": workflow_id, "status": now})
-        else:
-            show(f"{workflow_id} is {now}")
-
-    perform(work(), as_json=as_json)
+def _domains(given: list[str]) -> dict[str, str]:
+    domains: dict[str, str] = {}
+    for each in given:
+        task_type, _, listed = each.rpartition("=")
+        if not (task_type and listed):
+            raise InvalidArgument(f"--domain takes TYPE=DOMAIN, such as encode=gpu, not {each!r}.")
+        if domains.setdefault(task_type, listed) != listed:
+            raise InvalidArgument(f"Give {task_type!r} one --domain, with commas between several.")
+    return domains

@@ -1,0 +1,196 @@
+"""Commands that need no server. They import the engine only when they run."""
+
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import typer
+import uvloop
+
+from stretto import (
+    Client,
+    DryRun,
+    InvalidArgument,
+    Mock,
+    NotFound,
+    TaskStatus,
+    Worker,
+    WorkflowFailed,
+    WorkflowStatus,
+)
+from stretto._worker import DEFAULT_CONCURRENCY
+from stretto_cli.commands import options
+from stretto_cli.files import check_one_reads_stdin, load_tasks, read_object
+from stretto_cli.output import one_line, print_json, say, show
+from stretto_cli.render import render_tasks
+from stretto_cli.running import Exit, log_to_stderr, reported, until_stopped
+from stretto_cli.waiting import wait_for
+from stretto_model.definitions import OPERATORS
+
+File = Annotated[Path, typer.Argument(help="A Conductor workflow definition.")]
+Others = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--register",
+        metavar="FILE",
+        help="Further workflows, task definitions or event handlers. Repeatable.",
+    ),
+]
+
+_OPEN_TASK = (TaskStatus.SCHEDULED, TaskStatus.IN_PROGRESS)
+
+
+def run(
+    file: File,
+    input: options.Input = "{}",
+    workers: Annotated[
+        list[Path] | None,
+        typer.Option("--worker", metavar="FILE.py", help="With @task functions. Repeatable."),
+    ] = None,
+    others: Others = None,
+    environment: options.Environment = None,
+    concurrency: options.Concurrency = DEFAULT_CONCURRENCY,
+    as_json: options.AsJson = False,
+) -> None:
+    """Run one workflow with no server, and print its output. Nothing is kept afterwards."""
+    from stretto_cli.local_engine import local_engine
+    from stretto_cli.standstill import Standstill
+
+    ended: dict[str, Any] | WorkflowFailed | None = None
+
+    async def work() -> None:
+        nonlocal ended
+        async with (
+            local_engine(file, others or [], environment or []) as engine,
+            Worker(engine.client, tasks, concurrency=concurrency, drain_seconds=0)
+            if tasks
+            else nullcontext(),
+        ):
+            served = engine.own_types | {each.name for each in tasks}
+            standstill = Standstill(engine.client, engine.store, served)
+            started = await engine.client.start(engine.name, data, version=engine.version)
+            try:
+                output = await standstill.guard(wait_for(started, engine.name))
+                ended = {"workflow_id": started.id, "output": output}
+            except WorkflowFailed as failure:
+                ended = failure
+            try:
+                await standstill.guard(standstill.until_all_have_ended())
+            except InvalidArgument as stuck:
+                say(f"warning: A workflow that it started is left unfinished. {stuck}")
+            if isinstance(ended, WorkflowFailed):
+                await _tell_of_failure_workflow(engine.client, ended)
+
+    with reported(as_json=as_json):
+        with _prints_to_stderr():
+            data, tasks = read_object(input), load_tasks(workers or [])
+            log_to_stderr(logging.WARNING)
+            uvloop.run(until_stopped(work()))
+        if isinstance(ended, WorkflowFailed):
+            raise ended
+    if ended is None:
+        raise typer.Exit(Exit.INTERRUPTED)
+    print_json(ended if as_json else ended["output"])
+
+
+def dry_run(
+    file: File,
+    input: options.Input = "{}",
+    mocks: Annotated[
+        str,
+        typer.Option(
+            metavar="JSON", help='As {"ref": [{"output": {...}}]}, @FILE, or - for standard input.'
+        ),
+    ] = "{}",
+    child_mocks: Annotated[
+        str, typer.Option(metavar="JSON", help="The same for each sub-workflow, under its name.")
+    ] = "{}",
+    others: Others = None,
+    environment: options.Environment = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Play a workflow on mocked task results, skipping time, with no server or worker."""
+    from stretto_cli.local_engine import local_engine
+
+    played: DryRun | None = None
+
+    async def work() -> None:
+        nonlocal played
+        async with local_engine(file, others or [], environment or []) as engine:
+            played = await engine.client.dry_run(
+                engine.name, data, given, children, version=engine.version
+            )
+
+    with reported(as_json=as_json), _prints_to_stderr():
+        check_one_reads_stdin(input, mocks, child_mocks)
+        data, given = read_object(input), _read_mocks(read_object(mocks, "--mocks"), "--mocks")
+        children = {
+            name: _read_mocks(each, f"--child-mocks for {name!r}")
+            for name, each in read_object(child_mocks, "--child-mocks").items()
+        }
+        log_to_stderr(logging.WARNING)
+        uvloop.run(until_stopped(work()))
+    if played is None:
+        raise typer.Exit(Exit.INTERRUPTED)
+    _report(played, as_json)
+
+
+def _read_mocks(given: object, what: str) -> dict[str, list[Mock] | Mock]:
+    try:
+        return msgspec.convert(given, dict[str, list[Mock] | Mock])
+    except msgspec.ValidationError as error:
+        raise InvalidArgument(
+            f"{what}: {error}. Give each ref a list of objects with any of: "
+            f"{', '.join(Mock.__struct_fields__)}."
+        ) from None
+
+
+def _report(played: DryRun, as_json: bool) -> None:
+    workflow = played.workflow
+    if as_json:
+        print_json(played)
+    else:
+        show(render_tasks(played.tasks, with_ids=False))
+        show(one_line(f"{workflow.name} is {workflow.status}. {workflow.reason}"))
+        if workflow.output:
+            print_json(workflow.output)
+    if workflow.status is WorkflowStatus.RUNNING:
+        unmocked = [
+            task.ref
+            for task in played.tasks
+            if task.status in _OPEN_TASK and task.task_type not in OPERATORS
+        ]
+        say(f"error: No mock is left for {one_line(', '.join(unmocked[:20]))}. Add to --mocks.")
+        raise typer.Exit(Exit.REFUSED)
+    if workflow.status is not WorkflowStatus.COMPLETED:
+        raise typer.Exit(Exit.WORKFLOW_FAILED)
+
+
+async def _tell_of_failure_workflow(client: Client, failure: WorkflowFailed) -> None:
+    # It is the id, or else why none could start.
+    if link := (failure.workflow.output or {}).get("conductor.failure_workflow"):
+        try:
+            rescue = await client.run(str(link)).info()
+        except NotFound:
+            say(f"warning: {link}")
+        else:
+            say(one_line(f"The failure workflow {rescue.name} is {rescue.status}. {rescue.reason}"))
+
+
+@contextmanager
+def _prints_to_stderr() -> Iterator[None]:
+    """Keeps what tasks and their child processes print out of the output."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)

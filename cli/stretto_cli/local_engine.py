@@ -1,0 +1,52 @@
+"""An engine that lasts for one command, with the definitions of some files."""
+
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from stretto import Client, InvalidArgument
+from stretto_cli.commands.definitions import read_checked, register_one
+from stretto_cli.embedded import embedded_backends, serve_engine
+from stretto_cli.engine import collect_garbage_less_often
+from stretto_cli.extensions import load_extensions
+from stretto_cli.files import is_workflow
+from stretto_model.definitions import EVENT, HTTP
+from stretto_storage.ports import RunStore
+
+_GRACE_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class LocalEngine:
+    client: Client
+    # The workflow that the command is about.
+    name: str
+    version: int | None
+    store: RunStore
+    # The task types that it runs itself.
+    own_types: frozenset[str]
+
+
+@asynccontextmanager
+async def local_engine(
+    file: Path, others: list[Path], environment: list[str]
+) -> AsyncIterator[LocalEngine]:
+    main, rest = read_checked([file]), read_checked(others)
+    if (count := sum(is_workflow(definition) for _, definition in main)) != 1:
+        raise InvalidArgument(
+            f"{file} must hold one workflow, and holds {count}. Pass any others with --register."
+        )
+    extensions = load_extensions(environment)
+    with tempfile.TemporaryDirectory(prefix="stretto-") as folder:
+        async with (
+            embedded_backends(Path(folder), _GRACE_SECONDS) as backends,
+            serve_engine(backends, 0, extensions=extensions) as (address, _),
+            Client(address) as client,
+        ):
+            registered = [await register_one(client, *each) for each in (*main, *rest)]
+            workflow = next(each for each in registered if each.version is not None)
+            collect_garbage_less_often()
+            own_types = frozenset({HTTP, EVENT, *extensions.system_tasks})
+            yield LocalEngine(client, workflow.name, workflow.version, backends.runs, own_types)

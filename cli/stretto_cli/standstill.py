@@ -1,0 +1,126 @@
+"""Notices when an engine that nobody else can reach would wait for ever."""
+
+import asyncio
+from collections.abc import Collection, Coroutine
+from typing import Any, NoReturn, TypeVar
+
+from stretto import Client, InvalidArgument, WaitReason, WorkState
+from stretto_cli.output import say
+from stretto_control_plane.repair.wants import Want, wants_of
+from stretto_model.clock import now_ms
+from stretto_model.messages import Signal
+from stretto_model.records import Kind
+from stretto_storage.ports import OpenRun, RunStore
+
+T = TypeVar("T")
+
+_SECONDS_BETWEEN_LOOKS = 0.2
+_LOOKS_BEFORE_A_WORD = 5
+
+
+class Standstill:
+    def __init__(self, client: Client, store: RunStore, served: Collection[str]) -> None:
+        self._client = client
+        self._store = store
+        self._served = served
+        self._warned = False
+
+    async def guard(self, work: Coroutine[Any, Any, T]) -> T:
+        """Gives the work's result, or raises the reason why there would never be one."""
+        working, watching = asyncio.create_task(work), asyncio.create_task(self._watch())
+        try:
+            await asyncio.wait([working, watching], return_when=asyncio.FIRST_COMPLETED)
+            return (working if working.done() else watching).result()
+        finally:
+            working.cancel()
+            watching.cancel()
+            await asyncio.gather(working, watching, return_exceptions=True)
+
+    async def until_all_have_ended(self) -> None:
+        looks = 0
+        while await self._open_runs():
+            if (looks := looks + 1) == _LOOKS_BEFORE_A_WORD:
+                say("Waiting for the workflows that it started. Ctrl-C leaves them unfinished.")
+            await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+
+    async def _open_runs(self) -> list[OpenRun]:
+        """A failed run counts until its failure workflow has started."""
+        return [run async for page in self._store.open_runs() for run in page]
+
+    async def _watch(self) -> NoReturn:
+        seen = examined = None
+        while True:
+            await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+            if await self._has_queued_tasks():
+                seen = examined = None
+                continue
+            before, seen = seen, await self._state()
+            # This reads every row, so it waits for a lull, and is done once in each.
+            if seen == before and seen != examined:
+                examined = seen
+                await self._examine(*seen)
+
+    async def _has_queued_tasks(self) -> bool:
+        queues = await self._client.queues()
+        busy = [each.task_type for each in queues if each.ready or each.delayed or each.running]
+        for name in busy:
+            if name not in self._served:
+                raise InvalidArgument(self._unserved(name))
+        return bool(busy)
+
+    def _unserved(self, queue: str) -> str:
+        domain, _, task_type = queue.partition(":")
+        if task_type in self._served:
+            return (
+                f"The task {task_type!r} is routed to the domain {domain!r}, which this command "
+                f"does not serve. Use `stretto dev` and `stretto worker --domain {domain}`."
+            )
+        return (
+            f'Nothing handles the task {queue!r}. Write a function under @task("{queue}") and '
+            "pass its file with --worker."
+        )
+
+    async def _state(self) -> tuple[list[OpenRun], list[bytes | None]]:
+        runs = await self._open_runs()
+        return runs, await self._store.read_headers([run.key for run in runs])
+
+    async def _examine(self, runs: list[OpenRun], headers: list[bytes | None]) -> None:
+        """What repair would put in the queues is all that can happen without a signal."""
+        times_out, run_ids = False, []
+        records = await self._store.read_runs([run.key for run in runs])
+        for run, record in zip(runs, records, strict=True):
+            if record:
+                run_ids.append(run.key.id)
+            async for wants in wants_of(self._store, run, record):
+                if not all(map(_is_timeout, wants)):
+                    return
+                times_out |= bool(wants)
+        waiting = await self._waiting_task(run_ids)
+        if not waiting or (runs, headers) != await self._state():
+            return
+        cause = f"{waiting} waits for a signal, which nothing can send to `stretto run`."
+        if not times_out:
+            raise InvalidArgument(
+                f"{cause} Start the workflow on `stretto dev` and use `stretto signal`, or mock "
+                "the task with `stretto dry-run`."
+            )
+        if not self._warned:
+            self._warned = True
+            say(f"warning: {cause} Only a timeout will end the wait.")
+
+    async def _waiting_task(self, run_ids: list[str]) -> str:
+        for run_id in run_ids:
+            remaining = await self._client.run(run_id).remaining()
+            for item in remaining.items:
+                # A dynamic fork does not say what its WAIT tasks wait for.
+                is_waiting = item.state is WorkState.WAITING
+                if is_waiting and item.waiting_for in (WaitReason.UPDATE, None):
+                    return f"The task {item.ref!r} of {remaining.name!r}"
+        return ""
+
+
+def _is_timeout(want: Want) -> bool:
+    if not isinstance(want.item, Signal) or want.item.due <= now_ms():
+        return False
+    task = want.row and want.row.task
+    return not task or (task.kind is not Kind.CHILD and not task.due_at)

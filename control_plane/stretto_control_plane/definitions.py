@@ -60,9 +60,9 @@ class Definitions:
         return checked
 
     async def register_all(
-        self, namespace: str, shelf: Shelf, documents: Sequence[bytes]
+        self, namespace: str, shelf: Shelf, documents: Sequence[bytes], *, overwrite: bool
     ) -> list[Checked]:
-        """Creates or replaces each. If one is faulty, none is stored."""
+        """If one is faulty, none is stored."""
         check_range("The number of definitions", len(documents), 1, _MOST_AT_ONCE)
         everything = []
         for number, data in enumerate(documents):
@@ -77,7 +77,7 @@ class Definitions:
                 ) from None
             await asyncio.sleep(0)
         for checked in everything:
-            await self.store(namespace, shelf, checked, overwrite=True)
+            await self.store(namespace, shelf, checked, overwrite=overwrite)
         return everything
 
     async def replace(self, namespace: str, shelf: Shelf, data: bytes) -> Checked:

@@ -2,11 +2,12 @@
 
 from collections.abc import AsyncIterator
 
+from msgspec import Raw, json
 from starlette.responses import Response
 
 from stretto_control_plane.rest import answers
 from stretto_control_plane.rest.calls import Call
-from stretto_control_plane.rest.routes.metadata import create, warn
+from stretto_control_plane.rest.routes.metadata import create, register_all, warn
 from stretto_control_plane.rest.shapes import Definition
 from stretto_control_plane.rest.table import Routes
 from stretto_model.event_handlers import read_handler
@@ -20,8 +21,11 @@ _SHELF = Shelf.EVENT_HANDLERS
 
 @route("POST ")
 async def create_handler(call: Call, *, body: Definition) -> Response:
-    """Register an event handler."""
-    await create(call, _SHELF, body, overwrite=False)
+    """Register an event handler, or a list of them as the JavaScript SDK sends."""
+    if bytes(body).startswith(b"["):
+        await register_all(call, _SHELF, json.decode(body, type=list[Raw]), overwrite=False)
+    else:
+        await create(call, _SHELF, body, overwrite=False)
     return answers.empty()
 
 

@@ -35,7 +35,7 @@ async def put_workflows(call: Call, *, overwrite: bool = True, body: list[Defini
     if not overwrite:
         # The Python SDK sends it, and its users count on Conductor's replacing all the same.
         call.warnings.append("PUT replaces even with overwrite=false. POST would not.")
-    return answers.json(BulkResponse(await _register_all(call, Shelf.WORKFLOWS, body), {}))
+    return answers.json(BulkResponse(await register_all(call, Shelf.WORKFLOWS, body), {}))
 
 
 @route("POST /workflow/validate")
@@ -95,7 +95,7 @@ async def delete_definition(call: Call, name: str, version: Count) -> Response:
 @route("POST /taskdefs")
 async def put_task_definitions(call: Call, *, body: list[Definition]) -> Response:
     """Register or replace each of these task definitions."""
-    await _register_all(call, Shelf.TASKS, body)
+    await register_all(call, Shelf.TASKS, body)
     return answers.empty()
 
 
@@ -143,9 +143,13 @@ def warn(call: Call, checked: Checked) -> None:
         logger.warning("In the namespace %s, %r", call.namespace, warning)
 
 
-async def _register_all(call: Call, shelf: Shelf, documents: list[Raw]) -> list[str]:
+async def register_all(
+    call: Call, shelf: Shelf, documents: list[Raw], *, overwrite: bool = True
+) -> list[str]:
     sources = [bytes(each) for each in documents]
-    everything = await call.plane.definitions.register_all(call.namespace, shelf, sources)
+    everything = await call.plane.definitions.register_all(
+        call.namespace, shelf, sources, overwrite=overwrite
+    )
     for checked in everything:
         warn(call, checked)
     return [checked.name for checked in everything]

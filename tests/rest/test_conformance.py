@@ -1,0 +1,42 @@
+"""The conformance cases, and definitions that people have published."""
+
+import sys
+
+import pytest
+
+from rest.cases import conformance_folder, corpus_folder
+from rest.programs import run_program
+
+# There is no search index.
+LEFT_OUT = {"api-correlation-and-search"}
+
+
+@pytest.fixture(scope="module")
+def cases():
+    """Of wider scope, so that no server is started if there are none."""
+    return conformance_folder()
+
+
+async def test_every_conformance_case_passes(cases, stage):
+    paths = [path for path in sorted(cases.glob("cases/*.json")) if path.stem not in LEFT_OUT]
+    assert paths
+
+    output = await run_program(
+        *(sys.executable, "-B", cases / "run.py", "--url", f"http://{stage.http_address}/api"),
+        *("--header", f"x-stretto-namespace:{stage.namespace}", "--jobs", "12", *paths),
+    )
+
+    assert f"conformance: {len(paths)} of {len(paths)}" in output
+
+
+@pytest.mark.usefixtures("cases")
+async def test_every_definition_in_the_corpus_registers_and_reads_back(api):
+    """They are never run: some call addresses on the internet."""
+    paths = sorted(corpus_folder().glob("*.json"))
+    assert len(paths) >= 70
+
+    for path in paths:
+        response = await api.post("/metadata/workflow?overwrite=true", content=path.read_bytes())
+        assert response.status_code == 200, f"{path.name}: {response.text}"
+
+    await api("PUT /metadata/workflow", await api("GET /metadata/workflow"))

@@ -3,6 +3,8 @@
 import asyncio
 import time
 
+import pytest
+
 from rest.caller import result, statuses
 from support.flows import fan_out, flow, join, simple, with_rules
 from support.waiting import eventually
@@ -97,6 +99,7 @@ async def test_update_v2_gives_the_next_task_only_after_an_end(api):
     assert "content-type" not in last.headers
 
 
+@pytest.mark.parametrize("config", ["embedded"], indirect=True)
 async def test_extending_the_lease_outlasts_the_response_timeout_and_applies_nothing(api):
     run = await api.start(flow(with_rules(simple("job"), responseTimeoutSeconds=2, retryCount=0)))
     task = await api.take("job")

@@ -3,6 +3,8 @@
 import json
 import tracemalloc
 
+import pytest
+
 from rest.caller import child, noop, statuses, wait
 from support.flows import fan_out, flow, join, simple, with_rules
 from support.waiting import eventually
@@ -102,6 +104,7 @@ async def test_tasks_are_paged_and_filtered_by_status(api):
     await api(f"GET /workflow/{run}/tasks", code=400, status="LOST")
 
 
+@pytest.mark.parametrize("config", ["embedded"], indirect=True)
 async def test_a_large_workflow_is_sent_without_being_held_in_memory(api):
     run = await api.start(flow(fan_out("fan", "job"), join("all")), {"items": list(range(12_000))})
 

@@ -13,6 +13,8 @@ import typer
 
 from stretto._worker import THREAD_NAME
 from stretto_cli.commands import cluster, definitions, local, serving, steering, tasks, workflows
+from stretto_cli.output import say
+from stretto_cli.running import Exit
 
 app = typer.Typer(
     help="Stretto runs Conductor workflows through any crash, and can always say what remains.",
@@ -50,6 +52,10 @@ def _options(
 def main() -> None:
     try:
         app(prog_name="stretto")
+    except UnicodeEncodeError as error:
+        # Bytes that are not UTF-8 reach Python as half characters, which cannot be sent.
+        say(f"error: {error.object[:100]!a} cannot be written as {error.encoding} text.")
+        sys.exit(Exit.REFUSED)
     except SystemExit as end:
         # Python would wait for a plain task function that was given up on, perhaps for ever.
         for thread in threading.enumerate():

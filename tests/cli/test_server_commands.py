@@ -79,6 +79,10 @@ def test_an_option_beats_the_environment(command, client):
     assert "namespace" in refused.stderr
 
 
+def test_an_argument_that_is_not_text_is_refused(command):
+    assert "utf-8" in command("status", "\udcff", code=2).stderr
+
+
 def test_an_absent_server_exits_with_3():
     address = f"127.0.0.1:{free_port()}"
     done = stretto("start", "flow", "--server", address, "--json", code=3)

@@ -211,14 +211,14 @@ class WorkflowServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def RerunWorkflow(self, request, context):
-        """Runs one task again, and all that followed from it, or else the whole run.
+        """Reopens an ended run at one task, and runs all that followed from it, or else from the top.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def SkipTask(self, request, context):
-        """Marks a task as SKIPPED, so that the run passes it by.
+        """Marks a task that the run has not reached as SKIPPED, so that the run passes it by.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

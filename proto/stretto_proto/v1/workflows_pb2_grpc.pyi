@@ -58,9 +58,9 @@ class WorkflowServiceStub:
     RetryWorkflow: _grpc.UnaryUnaryMultiCallable[_workflows_pb2.RetryWorkflowRequest, _workflows_pb2.RetryWorkflowResponse]
     """Reopens a run that did not complete, and gives each unsuccessful task another attempt."""
     RerunWorkflow: _grpc.UnaryUnaryMultiCallable[_workflows_pb2.RerunWorkflowRequest, _workflows_pb2.RerunWorkflowResponse]
-    """Runs one task again, and all that followed from it, or else the whole run."""
+    """Reopens an ended run at one task, and runs all that followed from it, or else from the top."""
     SkipTask: _grpc.UnaryUnaryMultiCallable[_workflows_pb2.SkipTaskRequest, _workflows_pb2.SkipTaskResponse]
-    """Marks a task as SKIPPED, so that the run passes it by."""
+    """Marks a task that the run has not reached as SKIPPED, so that the run passes it by."""
     SignalWorkflow: _grpc.UnaryUnaryMultiCallable[_workflows_pb2.SignalWorkflowRequest, _workflows_pb2.SignalWorkflowResponse]
     """Ends a waiting task. A signal that comes before its task is kept for it."""
     DeleteWorkflow: _grpc.UnaryUnaryMultiCallable[_workflows_pb2.DeleteWorkflowRequest, _workflows_pb2.DeleteWorkflowResponse]
@@ -102,9 +102,9 @@ class WorkflowServiceAsyncStub(WorkflowServiceStub):
     RetryWorkflow: _aio.UnaryUnaryMultiCallable[_workflows_pb2.RetryWorkflowRequest, _workflows_pb2.RetryWorkflowResponse]  # type: ignore[assignment]
     """Reopens a run that did not complete, and gives each unsuccessful task another attempt."""
     RerunWorkflow: _aio.UnaryUnaryMultiCallable[_workflows_pb2.RerunWorkflowRequest, _workflows_pb2.RerunWorkflowResponse]  # type: ignore[assignment]
-    """Runs one task again, and all that followed from it, or else the whole run."""
+    """Reopens an ended run at one task, and runs all that followed from it, or else from the top."""
     SkipTask: _aio.UnaryUnaryMultiCallable[_workflows_pb2.SkipTaskRequest, _workflows_pb2.SkipTaskResponse]  # type: ignore[assignment]
-    """Marks a task as SKIPPED, so that the run passes it by."""
+    """Marks a task that the run has not reached as SKIPPED, so that the run passes it by."""
     SignalWorkflow: _aio.UnaryUnaryMultiCallable[_workflows_pb2.SignalWorkflowRequest, _workflows_pb2.SignalWorkflowResponse]  # type: ignore[assignment]
     """Ends a waiting task. A signal that comes before its task is kept for it."""
     DeleteWorkflow: _aio.UnaryUnaryMultiCallable[_workflows_pb2.DeleteWorkflowRequest, _workflows_pb2.DeleteWorkflowResponse]  # type: ignore[assignment]
@@ -215,7 +215,7 @@ class WorkflowServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _workflows_pb2.RerunWorkflowRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_workflows_pb2.RerunWorkflowResponse, _abc.Awaitable[_workflows_pb2.RerunWorkflowResponse]]:
-        """Runs one task again, and all that followed from it, or else the whole run."""
+        """Reopens an ended run at one task, and runs all that followed from it, or else from the top."""
 
     @_abc_1.abstractmethod
     def SkipTask(
@@ -223,7 +223,7 @@ class WorkflowServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _workflows_pb2.SkipTaskRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_workflows_pb2.SkipTaskResponse, _abc.Awaitable[_workflows_pb2.SkipTaskResponse]]:
-        """Marks a task as SKIPPED, so that the run passes it by."""
+        """Marks a task that the run has not reached as SKIPPED, so that the run passes it by."""
 
     @_abc_1.abstractmethod
     def SignalWorkflow(

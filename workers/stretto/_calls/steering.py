@@ -48,7 +48,7 @@ def rerun(
     input: object = None,
     correlation_id: str | None = None,
 ) -> Call[None]:
-    """Runs again from a task, or else from the top. What is given replaces what there was."""
+    """Reopens an ended run at a task, or at the top. What is given replaces what there was."""
     return _command(
         pb.RerunWorkflowRequest,
         run_id,

@@ -122,7 +122,10 @@ class Reports:
     async def take(self, namespace: str, reports: Sequence[Result | Heartbeat]) -> list[Verdict]:
         """Results must have passed `check_result`."""
         # A caller that leaves halfway must not leave a stored result unsignalled.
-        return await asyncio.shield(self._take(namespace, reports))
+        taking = asyncio.create_task(self._take(namespace, reports))
+        # If the caller has left, its worker sends the reports again, so a failure is no news.
+        taking.add_done_callback(lambda done: done.cancelled() or done.exception())
+        return await asyncio.shield(taking)
 
     async def _take(self, namespace: str, reports: Sequence[Result | Heartbeat]) -> list[Verdict]:
         addresses = [task_address(namespace, report.task_id) for report in reports]

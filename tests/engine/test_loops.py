@@ -51,7 +51,7 @@ async def test_a_loop_keeps_each_round_and_its_tasks_mean_the_newest(stage):
         ("$.l[$.l.iteration].t.result < 5", 5),
         ("Object.keys($.l).length < 4", 3),
         (
-            "var sum = 0; for (var i = 1; i <= $.l.iteration; i++) sum += $.l[i].t.result; sum < 100",
+            "var n = 0; for (var i = 1; i <= $.l.iteration; i++) n += $.l[i].t.result; n < 100",
             14,
         ),
         ("$.absent === undefined && $.l[99] === undefined && $.l.iteration < 2", 2),

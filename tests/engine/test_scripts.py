@@ -178,9 +178,8 @@ async def site():
     async def answer(reader, writer):
         status = (await reader.readuntil(b"\r\n\r\n")).split()[1][1:].decode()
         body = json.dumps({"status": int(status)})
-        writer.write(
-            f"HTTP/1.1 {status} Word\r\nContent-Length: {len(body)}\r\nConnection: close\r\n\r\n{body}".encode()
-        )
+        head = f"HTTP/1.1 {status} Word\r\nContent-Length: {len(body)}\r\nConnection: close"
+        writer.write(f"{head}\r\n\r\n{body}".encode())
         writer.close()
 
     async with await asyncio.start_server(answer, "127.0.0.1", 0) as server:

@@ -20,7 +20,7 @@ demo: setup
 	@$(BIN)/python examples/title_setup/demo.py
 
 test: setup
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2 --dist loadgroup
 
 check: setup
 	$(BIN)/ruff check .

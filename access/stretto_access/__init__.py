@@ -1,0 +1,1 @@
+"""Tokens, roles and TLS settings, for the router and the servers."""

@@ -1,0 +1,81 @@
+"""Why a call is turned away, as gRPC and HTTP say it, and why a server will not start."""
+
+import math
+from typing import Any, ClassVar, NoReturn
+
+import grpc
+from google.rpc import error_details_pb2, status_pb2
+
+
+class BadSettings(ValueError):
+    """A setting, or a file that it names, cannot be used."""
+
+
+class Denial(Exception):
+    """Its message goes to the caller, so it holds no token and no address of a cluster."""
+
+    # The SDK's error code.
+    code: ClassVar[str]
+    grpc_code: ClassVar[grpc.StatusCode]
+    http_status: ClassVar[int]
+    # Conductor's SDKs exchange their key again on two exact words.
+    conductor_error: ClassVar[str] = ""
+
+    def __init__(self, message: str, retry_seconds: float = 0) -> None:
+        super().__init__(message)
+        self.retry_seconds = retry_seconds
+
+    async def abort(self, context: "grpc.aio.ServicerContext[Any, Any]") -> NoReturn:
+        status = status_pb2.Status(code=self.grpc_code.value[0], message=str(self))
+        status.details.add().Pack(error_details_pb2.ErrorInfo(reason=self.code, domain="stretto"))
+        if self.retry_seconds:
+            retry = error_details_pb2.RetryInfo()
+            retry.retry_delay.FromMilliseconds(math.ceil(self.retry_seconds * 1000))
+            status.details.add().Pack(retry)
+        trailers = (("grpc-status-details-bin", status.SerializeToString()),)
+        await context.abort(self.grpc_code, str(self), trailers)
+
+    def http_body(self) -> dict[str, object]:
+        return {
+            "status": self.http_status,
+            "error": self.conductor_error or self.code,
+            "code": self.code,
+            "message": str(self),
+            "retryable": self.http_status in (429, 503),
+        }
+
+    def http_headers(self) -> dict[str, str]:
+        if self.retry_seconds:
+            return {"Retry-After": str(math.ceil(self.retry_seconds))}
+        return {"WWW-Authenticate": "Bearer"} if self.http_status == 401 else {}
+
+
+class BadRequest(Denial):
+    code, grpc_code, http_status = "INVALID_ARGUMENT", grpc.StatusCode.INVALID_ARGUMENT, 400
+
+
+class InvalidToken(Denial):
+    code, grpc_code, http_status = "UNAUTHENTICATED", grpc.StatusCode.UNAUTHENTICATED, 401
+    conductor_error = "INVALID_TOKEN"
+
+
+class ExpiredToken(InvalidToken):
+    conductor_error = "EXPIRED_TOKEN"
+
+
+class Forbidden(Denial):
+    code, grpc_code, http_status = "PERMISSION_DENIED", grpc.StatusCode.PERMISSION_DENIED, 403
+
+
+class NoTokens(Denial):
+    """On exactly 404, Conductor's SDKs go on without a token."""
+
+    code, grpc_code, http_status = "NOT_FOUND", grpc.StatusCode.NOT_FOUND, 404
+
+
+class OverQuota(Denial):
+    code, grpc_code, http_status = "EXHAUSTED", grpc.StatusCode.RESOURCE_EXHAUSTED, 429
+
+
+class Unreachable(Denial):
+    code, grpc_code, http_status = "UNAVAILABLE", grpc.StatusCode.UNAVAILABLE, 503

@@ -1,0 +1,182 @@
+"""Finds out who is calling, and keeps up with the token file."""
+
+import asyncio
+import logging
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NoReturn
+
+import msgspec
+from msgspec import Struct
+
+from stretto_access import names
+from stretto_access.errors import (
+    BadRequest,
+    BadSettings,
+    Denial,
+    ExpiredToken,
+    Forbidden,
+    InvalidToken,
+    NoTokens,
+)
+from stretto_access.files import read_file
+from stretto_access.open_calls import OpenCall, cut_off
+from stretto_access.roles import Role
+from stretto_access.tokens import Token, id_of, parse_tokens
+
+logger = logging.getLogger(__name__)
+
+MAX_KEY_BYTES = 4096
+
+_LOOK_SECONDS = 0.25
+_UNKNOWN = "The token is unknown or revoked. Ask the operator for a new one."
+
+
+class Caller(Struct, frozen=True, gc=False):
+    namespace: str
+    role: Role
+    # Empty where there are no tokens.
+    token_id: str = ""
+
+    def require(self, needed: Role) -> None:
+        if not self.role.allows(needed):
+            raise Forbidden(
+                f"This call needs the role {needed}, and the token's role is {self.role}. Use "
+                "another token."
+            )
+
+
+class _Key(Struct, rename="camel"):
+    key_id: str
+    key_secret: str
+
+
+class Guard:
+    """With no file it admits anyone. With `peers` it admits only other servers, else only users."""
+
+    def __init__(self, token_file: str | Path | None = None, *, peers: bool = False) -> None:
+        self._path = None if token_file is None else Path(token_file)
+        self._peers = peers
+        self._content: bytes | None = None
+        self._tokens: dict[str, Token] = {}
+        self._calls: defaultdict[str, set[OpenCall]] = defaultdict(set)
+        if self._path:
+            self._read(self._path)
+
+    @property
+    def has_tokens(self) -> bool:
+        return self._path is not None
+
+    def admit(self, headers: Iterable[tuple[str, Any]]) -> Caller:
+        """The headers' names are in lower case."""
+        secrets, claims = _identity(headers)
+        namespace, role = claims.get(names.NAMESPACE_HEADER), claims.get(names.ROLE_HEADER)
+        if not self._path:
+            return _claimed(namespace, role, "")
+        if len(secrets) != 1:
+            raise InvalidToken(
+                "Send one token, as `authorization: Bearer TOKEN`. The SDK and the commands take "
+                "it from STRETTO_TOKEN."
+            )
+        token = self._token(secrets.pop())
+        if token.namespace is None or token.role is None:
+            return _claimed(namespace, role, token.id)
+        if namespace not in (None, token.namespace) or role not in (None, token.role):
+            raise Forbidden(
+                f"The token is for the namespace {token.namespace!r} and the role {token.role}, "
+                "and the call names another. Name none, or use another token."
+            )
+        return Caller(token.namespace, token.role, token.id)
+
+    def exchange(self, body: bytes) -> dict[str, str]:
+        """Answers POST /api/token. The answer is the key's own secret, so that no router has to
+        remember it, and it ends when the key does."""
+        if not self._path:
+            raise NoTokens("This server has no tokens. Call it without one.")
+        try:
+            key = msgspec.json.decode(body, type=_Key)
+        except (msgspec.DecodeError, UnicodeError):
+            raise BadRequest('Send {"keyId": ID, "keySecret": TOKEN} as JSON.') from None
+        token = self._token(key.key_secret)
+        if token.id != key.key_id or token.namespace is None:
+            raise InvalidToken("keyId is not this token's id. `stretto token list` shows the ids.")
+        return {"token": key.key_secret}
+
+    def calls_of(self, caller: Caller) -> set[OpenCall]:
+        """Its members are cut off once the caller's token is revoked or expires."""
+        return self._calls[caller.token_id]
+
+    async def run(self) -> NoReturn:
+        """Watches the file until cancelled."""
+        if not self._path:
+            await asyncio.Future()
+        assert self._path
+        complaint = ""
+        while True:
+            await asyncio.sleep(_LOOK_SECONDS)
+            try:
+                self._read(self._path)
+                complaint = ""
+            except BadSettings as error:
+                if str(error) != complaint:
+                    logger.error("Keeping the old tokens. %s", complaint := str(error))
+            for token_id, calls in list(self._calls.items()):
+                if not calls:
+                    del self._calls[token_id]
+                elif denial := _objection(self._tokens.get(token_id)):
+                    cut_off(calls, denial)
+
+    def _read(self, path: Path) -> None:
+        # By content, since two changes can share a size and a time.
+        content = read_file(path, "token file")
+        if content != self._content:
+            self._tokens, self._content = parse_tokens(content, path), content
+
+    def _token(self, secret: str) -> Token:
+        token = self._tokens.get(id_of(secret) or "")
+        if token is None or not token.matches(secret) or (token.role is None) != self._peers:
+            raise InvalidToken(
+                "This server takes calls only from other servers. Call the router."
+                if self._peers
+                else _UNKNOWN
+            )
+        if denial := _objection(token):
+            raise denial
+        return token
+
+
+def _objection(token: Token | None) -> Denial | None:
+    if token is None:
+        return InvalidToken(_UNKNOWN)
+    if token.expired:
+        return ExpiredToken("The token has expired. Ask the operator for a new one.")
+    return None
+
+
+def _identity(headers: Iterable[tuple[str, Any]]) -> tuple[set[str], dict[str, str]]:
+    secrets: set[str] = set()
+    claims: dict[str, str] = {}
+    for name, value in headers:
+        if name not in names.IDENTITY_HEADERS:
+            continue
+        if name in (names.NAMESPACE_HEADER, names.ROLE_HEADER):
+            if name in claims:
+                raise BadRequest(f"Send {name} once.")
+            claims[name] = value
+        elif value[:7].lower() == "bearer ":
+            secrets.add(value[7:].strip())
+        elif name == names.CONDUCTOR_TOKEN_HEADER:
+            secrets.add(value)
+    return secrets, claims
+
+
+def _claimed(namespace: str | None, role: str | None, token_id: str) -> Caller:
+    """For one who may act in any namespace, and names the role that it acts in."""
+    if namespace is not None and not names.NAMESPACE.fullmatch(namespace):
+        raise BadRequest(f"{names.NAMESPACE_HEADER} names no namespace. {names.NAMESPACE_RULE}")
+    try:
+        acting = Role.ADMIN if role is None else Role(role)
+    except ValueError:
+        raise BadRequest(f"{names.ROLE_HEADER} must be one of: {', '.join(Role)}.") from None
+    return Caller(namespace or names.DEFAULT_NAMESPACE, acting, token_id)

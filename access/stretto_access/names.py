@@ -1,0 +1,17 @@
+"""The headers that say who calls, and what a namespace may be called."""
+
+import re
+
+TOKEN_HEADER = "authorization"
+CONDUCTOR_TOKEN_HEADER = "x-authorization"
+NAMESPACE_HEADER = "x-stretto-namespace"
+# From a router to its cluster.
+ROLE_HEADER = "x-stretto-role"
+IDENTITY_HEADERS = frozenset({TOKEN_HEADER, CONDUCTOR_TOKEN_HEADER, NAMESPACE_HEADER, ROLE_HEADER})
+
+DEFAULT_NAMESPACE = "default"
+NAMESPACE = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}")
+NAMESPACE_RULE = (
+    "A namespace has up to 63 letters, digits, dots, hyphens and underscores, and begins with a "
+    "letter or a digit."
+)

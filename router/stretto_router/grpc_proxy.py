@@ -1,0 +1,130 @@
+"""Passes gRPC calls through as bytes."""
+
+import asyncio
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
+from typing import Any, NoReturn
+
+import grpc
+
+from stretto_access.errors import Denial
+from stretto_access.guard import Caller
+from stretto_access.names import IDENTITY_HEADERS
+from stretto_access.open_calls import OpenCall
+from stretto_router.kinds import Kind, kind_of_rpc
+from stretto_router.planes import Plane
+from stretto_router.routes import Routes
+
+Context = grpc.aio.ServicerContext[Any, Any]
+
+_DROPPED = IDENTITY_HEADERS | {"user-agent"}
+# How gRPC itself reports a lost connection, or a server that has stopped.
+_LOST = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
+
+
+class GrpcProxy(grpc.GenericRpcHandler):
+    def __init__(self, routes: Routes) -> None:
+        self._routes = routes
+
+    def service(self, details: Any) -> "grpc.RpcMethodHandler[bytes, bytes]":
+        kind = kind_of_rpc(details.method)
+        try:
+            caller = self._routes.admit(details.invocation_metadata, kind)
+        except Denial as denial:
+            # As a stream, so that its message is never read.
+            return grpc.stream_stream_rpc_method_handler(partial(_deny, denial))
+        if kind.streams:
+            handle = partial(self._stream, details, caller, kind)
+            return grpc.stream_stream_rpc_method_handler(handle)
+        # It could go as a stream too, at twice the cost.
+        return grpc.unary_unary_rpc_method_handler(partial(self._unary, details, caller, kind))
+
+    async def _unary(
+        self, details: Any, caller: Caller, kind: Kind, request: bytes, context: Context
+    ) -> bytes:
+        try:
+            with OpenCall() as call:
+                plane, identity = await self._routes.connect(call, caller, kind)
+                method: Any = plane.channel.unary_unary(details.method)
+                upstream = method(
+                    request, metadata=_onward(details, identity), timeout=context.time_remaining()
+                )
+                response: bytes = await upstream
+        except Denial as denial:
+            await denial.abort(context)
+        except grpc.aio.AioRpcError as error:
+            await _pass_headers(error.initial_metadata(), context)
+            await _fail(error, plane, context)
+        await _pass_headers(await upstream.initial_metadata(), context)
+        context.set_trailing_metadata(tuple(await upstream.trailing_metadata()))
+        return response
+
+    async def _stream(
+        self, details: Any, caller: Caller, kind: Kind, _: object, context: Context
+    ) -> None:
+        try:
+            with OpenCall() as call:
+                plane, identity = await self._routes.connect(call, caller, kind)
+                upstream: Any = plane.channel.stream_stream(details.method)(
+                    metadata=_onward(details, identity), timeout=context.time_remaining()
+                )
+                # Cancelling this task could break off a write, and no status can follow that.
+                call.stop = upstream.cancel
+                await _relay(context, upstream)
+        except Denial as denial:
+            await denial.abort(context)
+        except grpc.aio.AioRpcError as error:
+            await _fail(error, plane, context)
+        context.set_trailing_metadata(tuple(await upstream.trailing_metadata()))
+
+
+async def _relay(context: Context, upstream: Any) -> None:
+    """Each side reads its next message only once the last is written, which is back-pressure."""
+    sending = asyncio.create_task(_send(context, upstream))
+    try:
+        await _pass_headers(await upstream.initial_metadata(), context)
+        async for message in upstream:
+            await context.write(message)
+    except grpc.aio.AioRpcError:
+        raise
+    except grpc.aio.BaseError:
+        # The caller has gone.
+        await context.abort(grpc.StatusCode.CANCELLED)
+    finally:
+        sending.cancel()
+        upstream.cancel()
+
+
+async def _send(context: Context, upstream: Any) -> None:
+    # Reading the responses reports why the call ended.
+    with suppress(grpc.RpcError, grpc.aio.BaseError, asyncio.InvalidStateError):
+        await upstream.wait_for_connection()
+        while (message := await context.read()) is not grpc.aio.EOF:
+            # When a write meets the cluster's error, `write` replaces that error with INTERNAL.
+            await upstream._cython_call.send_serialized_message(message)
+        await upstream.done_writing()
+
+
+def _onward(details: Any, identity: list[tuple[str, str]]) -> list[tuple[str, Any]]:
+    return identity + [each for each in details.invocation_metadata if each[0] not in _DROPPED]
+
+
+async def _pass_headers(headers: Iterable[Any] | None, context: Context) -> None:
+    # With none to send, they ride with the first message, which saves a write.
+    if passed := tuple(headers or ()):
+        await context.send_initial_metadata(passed)
+
+
+async def _deny(denial: Denial, _: object, context: Context) -> NoReturn:
+    await denial.abort(context)
+
+
+async def _fail(error: grpc.aio.AioRpcError, plane: Plane, context: Context) -> NoReturn:
+    code, trailers = error.code(), error.trailing_metadata()
+    # It is the router's credential that a cluster refuses. The caller's token is good.
+    if code is grpc.StatusCode.UNAUTHENTICATED:
+        await plane.lost("it refuses the router's credential").abort(context)
+    if code in _LOST and not trailers:
+        await plane.lost(error.details()).abort(context)
+    await context.abort(code, error.details() or "", tuple(trailers or ()))

@@ -1,0 +1,144 @@
+"""Passes HTTP requests through, streaming both bodies."""
+
+from collections.abc import AsyncIterator, Iterable
+
+import aiohttp
+from aiohttp import web
+from multidict import CIMultiDictProxy
+from yarl import URL
+
+from stretto_access.browsers import refuse_web_pages
+from stretto_access.errors import BadRequest, Denial
+from stretto_access.guard import MAX_KEY_BYTES
+from stretto_access.names import IDENTITY_HEADERS
+from stretto_access.open_calls import OpenCall
+from stretto_router.kinds import kind_of_request
+from stretto_router.routes import Routes
+
+# They describe one connection, and not the request.
+_HOP_BY_HOP = frozenset(
+    {
+        *("connection", "keep-alive", "proxy-authenticate", "proxy-authorization"),
+        *("proxy-connection", "te", "trailer", "transfer-encoding", "upgrade", "expect"),
+    }
+)
+
+
+class HttpProxy:
+    def __init__(self, routes: Routes) -> None:
+        self._routes = routes
+
+    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        guard, method, path = self._routes.guard, request.method, request.rel_url.raw_path
+        try:
+            if not path.startswith("/"):
+                raise BadRequest("Ask for a path that begins with a slash.")
+            health = method == "GET" and path in ("/health", "/api/health")
+            if not guard.has_tokens:
+                page = method == "GET" and not path.startswith("/api/")
+                refuse_web_pages(request.headers, linkable=health or page)
+            if health:
+                return self._health()
+            if method == "POST" and path.removesuffix("/") == "/api/token":
+                answer = guard.exchange(await _key(request))
+                return web.json_response(answer, headers={"Cache-Control": "no-store"})
+            return await self._forward(request, path)
+        except Denial as denial:
+            return web.json_response(
+                denial.http_body(), status=denial.http_status, headers=denial.http_headers()
+            )
+
+    def _health(self) -> web.Response:
+        """Healthy whatever the clusters are, or one lost cluster would take every router out."""
+        clusters = self._routes.clusters.values()
+        healthy = sum(any(plane.healthy for plane in each.planes) for each in clusters)
+        return web.json_response(
+            {
+                "healthy": True,
+                "healthResults": [],
+                "suppressedHealthResults": [],
+                "clusters": len(clusters),
+                "healthyClusters": healthy,
+                "tableRefused": self._routes.table_refused,
+            }
+        )
+
+    async def _forward(self, request: web.BaseRequest, path: str) -> web.StreamResponse:
+        kind = kind_of_request(request.method, path)
+        headers = [(name.lower(), value) for name, value in request.headers.items()]
+        caller = self._routes.admit(headers, kind)
+        response = None
+        try:
+            with OpenCall() as call:
+                plane, identity = await self._routes.connect(call, caller, kind)
+                _invite_body(request)
+                try:
+                    async with plane.session.request(
+                        request.method,
+                        URL(plane.url + request.rel_url.raw_path_qs, encoded=True),
+                        headers=identity + _end_to_end(request.headers, IDENTITY_HEADERS),
+                        data=_body(request),
+                        allow_redirects=False,
+                    ) as upstream:
+                        # The caller's token is good, so it must not hear otherwise.
+                        if upstream.status == 401:
+                            raise plane.lost("it refuses the router's credential")
+                        status, passed = upstream.status, _end_to_end(upstream.headers)
+                        if upstream.content.is_eof():
+                            body = upstream.content.read_nowait()
+                            return web.Response(status=status, headers=passed, body=body)
+                        response = web.StreamResponse(status=status, headers=passed)
+                        await _relay(upstream.content.iter_any(), response, request)
+                except (aiohttp.ClientError, TimeoutError) as error:
+                    raise plane.lost(_cause(error)) from None
+        except Denial:
+            if response is None:
+                raise
+            # The status has gone out. Only a broken connection shows that the body is not whole.
+            if request.transport:
+                request.transport.abort()
+        assert response is not None
+        return response
+
+
+def _end_to_end(headers: CIMultiDictProxy[str], also: Iterable[str] = ()) -> list[tuple[str, str]]:
+    named = [name.strip().lower() for name in headers.get("connection", "").split(",")]
+    dropped = _HOP_BY_HOP.union(also, named)
+    return [(name, value) for name, value in headers.items() if name.lower() not in dropped]
+
+
+def _invite_body(request: web.BaseRequest) -> None:
+    if request.headers.get("expect", "").lower() == "100-continue" and request.transport:
+        request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+
+
+def _body(request: web.BaseRequest) -> bytes | AsyncIterator[bytes] | None:
+    """One that has arrived whole goes out with the headers, in one write."""
+    content = request.content
+    return (content.read_nowait() or None) if content.is_eof() else content.iter_any()
+
+
+async def _relay(
+    chunks: AsyncIterator[bytes], response: web.StreamResponse, request: web.BaseRequest
+) -> None:
+    try:
+        await response.prepare(request)
+        async for chunk in chunks:
+            await response.write(chunk)
+    except ConnectionResetError:
+        # The caller has gone, which is no fault of the cluster's.
+        pass
+
+
+async def _key(request: web.BaseRequest) -> bytes:
+    _invite_body(request)
+    body = b""
+    while chunk := await request.content.read(MAX_KEY_BYTES):
+        if len(body := body + chunk) > MAX_KEY_BYTES:
+            raise BadRequest(f"A key and its secret take at most {MAX_KEY_BYTES:,} bytes.")
+    return body
+
+
+def _cause(error: Exception) -> str:
+    # Some of these errors quote the request, whose query is the tenant's business.
+    return str(error) if isinstance(error, aiohttp.ClientConnectorError) else type(error).__name__

@@ -1,0 +1,58 @@
+"""One namespace's quotas, as one router counts them."""
+
+import time
+
+from stretto_access.errors import OverQuota
+from stretto_router.table import NamespaceSettings
+
+# Nobody knows when a stream will end.
+_STREAM_RETRY_SECONDS = 1
+
+
+class _Bucket:
+    """Holds a second's worth, and at least one."""
+
+    def __init__(self) -> None:
+        self._level = float("inf")
+        self._filled_at = time.monotonic()
+
+    def wait(self, rate: float | None) -> float:
+        """Seconds until there is one to take."""
+        if rate is None:
+            return 0
+        now = time.monotonic()
+        self._level = min(self._level + (now - self._filled_at) * rate, max(rate, 1))
+        self._filled_at = now
+        return max(1 - self._level, 0) / rate
+
+    def take(self) -> None:
+        self._level = max(self._level - 1, 0)
+
+
+class Quotas:
+    """The limits come with each question, so that a reload changes them and keeps the counts."""
+
+    def __init__(self, namespace: str) -> None:
+        self._namespace = namespace
+        self._requests, self._starts = _Bucket(), _Bucket()
+
+    def count(self, limits: NamespaceSettings, *, starts: bool) -> None:
+        """A refused call uses up nothing."""
+        if starts and (wait := self._starts.wait(limits.starts_per_second)):
+            raise self._over(f"{limits.starts_per_second:g} starts a second", wait)
+        if wait := self._requests.wait(limits.requests_per_second):
+            raise self._over(f"{limits.requests_per_second:g} requests a second", wait)
+        self._requests.take()
+        if starts:
+            self._starts.take()
+
+    def check_streams(self, limits: NamespaceSettings, open_now: int) -> None:
+        if limits.open_streams is not None and open_now >= limits.open_streams:
+            raise self._over(f"{limits.open_streams:,} open streams", _STREAM_RETRY_SECONDS)
+
+    def _over(self, quota: str, wait: float) -> OverQuota:
+        return OverQuota(
+            f"The namespace {self._namespace!r} has reached its quota of {quota}. Try again in "
+            f"{wait:.2g} s, or ask the operator for more.",
+            wait,
+        )

@@ -1,0 +1,101 @@
+"""Puts a table in force, at the start and whenever its file changes."""
+
+import asyncio
+import logging
+from contextlib import suppress
+from pathlib import Path
+from typing import NoReturn
+
+from stretto_access.errors import BadSettings, Unreachable
+from stretto_access.files import read_file
+from stretto_access.open_calls import cut_off
+from stretto_router import state
+from stretto_router.clusters import Cluster, Connections
+from stretto_router.moves import Move, holding, leaving
+from stretto_router.routes import Routes, Tenant
+from stretto_router.table import RouterSettings, Table, parse_table
+
+logger = logging.getLogger(__name__)
+
+_LOOK_SECONDS = 0.25
+
+
+class Reloader:
+    def __init__(
+        self, path: Path, settings: RouterSettings, routes: Routes, connections: Connections
+    ) -> None:
+        self._path = path
+        self._settings = settings
+        self._routes = routes
+        self._connections = connections
+        self._state_file = Path(settings.state_file or f"{path}.state")
+        self._table = state.recall(self._state_file)
+
+    async def run(self, tried: bytes | None, asked: asyncio.Event) -> NoReturn:
+        """`asked` makes it try the file again though it has not changed."""
+        seen = tried
+        while True:
+            await asyncio.sleep(_LOOK_SECONDS)
+            before, seen = seen, None
+            with suppress(BadSettings):
+                seen = read_file(self._path, "table")
+            # Only what two looks agree on, since half of a table can be a valid one.
+            if seen == before and (seen != tried or asked.is_set()):
+                asked.clear()
+                tried = seen
+                await self._reload(seen)
+
+    async def apply(self, table: Table) -> None:
+        """All of it, or nothing."""
+        if table.router != self._settings:
+            raise BadSettings("A change under [router] needs a restart.")
+        try:
+            clusters = {n: self._connections.cluster(each) for n, each in table.clusters.items()}
+            gone = leaving(self._table, table) if self._table else []
+            moves = self._moves(gone, table)
+            # First with nobody held up, so that the usual refusal disturbs no one.
+            for move in moves:
+                await move.check()
+            tenants = self._routes.tenants
+            live = [move for move in moves if move.namespace in tenants]
+            with holding([tenants[move.namespace] for move in live]):
+                for move in live:
+                    await move.wait_for(tenants[move.namespace])
+                    await move.check()
+                await asyncio.to_thread(state.remember, self._state_file, table)
+                self._switch(table, clusters, gone)
+        finally:
+            self._connections.keep_only(self._routes.clusters.values())
+
+    async def _reload(self, content: bytes | None) -> None:
+        try:
+            # Reading it again gives the reason why it could not be read.
+            content = read_file(self._path, "table") if content is None else content
+            await self.apply(parse_table(content, self._path))
+        except BadSettings as error:
+            self._routes.table_refused = True
+            logger.error("The new table is refused, and the old one stays in force. %s", error)
+        else:
+            self._routes.table_refused = False
+            logger.info("The new table is in force")
+
+    def _moves(self, namespaces: list[str], new: Table) -> list[Move]:
+        moves = []
+        for namespace in namespaces:
+            assert self._table
+            name, old = self._table.namespaces[namespace].cluster, self._table.cluster_of(namespace)
+            # The new table knows best how to reach a cluster that it still lists.
+            listed = next(filter(old.is_same_as, new.clusters.values()), None)
+            if listed or name not in new.abandoned_clusters:
+                moves.append(Move(namespace, name, self._connections.cluster(listed or old)))
+        return moves
+
+    def _switch(self, table: Table, clusters: dict[str, Cluster], gone: list[str]) -> None:
+        routes, old = self._routes, self._routes.tenants
+        routes.clusters, routes.tenants, self._table = clusters, {}, table
+        for name, settings in table.namespaces.items():
+            routes.tenants[name] = tenant = old.get(name) or Tenant(name, settings)
+            tenant.settings = settings
+        for name in old.keys() & gone:
+            moved = Unreachable(f"The namespace {name!r} has left its cluster. Call again.")
+            cut_off(old[name].calls, moved)

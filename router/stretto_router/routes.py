@@ -1,0 +1,82 @@
+"""Admits a call and finds its control plane, the same for gRPC and HTTP."""
+
+import asyncio
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from stretto_access.errors import BadRequest, Unreachable
+from stretto_access.guard import Caller, Guard
+from stretto_access.names import ROLE_HEADER
+from stretto_access.open_calls import OpenCall
+from stretto_router.clusters import Cluster
+from stretto_router.kinds import Kind
+from stretto_router.planes import Plane
+from stretto_router.quotas import Quotas
+from stretto_router.table import NamespaceSettings
+
+_CLOSED_RETRY_SECONDS = 1
+
+
+class Tenant:
+    """A namespace at this router. It outlives each table that lists it."""
+
+    def __init__(self, name: str, settings: NamespaceSettings) -> None:
+        self.settings = settings
+        self.quotas = Quotas(name)
+        self.calls: set[OpenCall] = set()
+        self.streams: set[OpenCall] = set()
+        self.opening: set[OpenCall] = set()
+        # Cleared while a move is checked. Calls that may open a workflow wait for it.
+        self.settled = asyncio.Event()
+        self.settled.set()
+
+
+class Routes:
+    def __init__(self, guard: Guard) -> None:
+        self.guard = guard
+        self.tenants: dict[str, Tenant] = {}
+        self.clusters: Mapping[str, Cluster] = {}
+        # The file holds a table that is not in force.
+        self.table_refused = False
+
+    def admit(self, headers: Iterable[tuple[str, Any]], kind: Kind) -> Caller:
+        """Before any of the body is read."""
+        caller = self.guard.admit([each for each in headers if each[0] != ROLE_HEADER])
+        tenant = self._tenant(caller)
+        if kind.starts and not tenant.settings.accept_starts:
+            raise Unreachable(
+                f"The operator has closed the namespace {caller.namespace!r} to new workflows. "
+                "Try again later.",
+                _CLOSED_RETRY_SECONDS,
+            )
+        tenant.quotas.count(tenant.settings, starts=kind.starts)
+        return caller
+
+    async def connect(
+        self, call: OpenCall, caller: Caller, kind: Kind
+    ) -> tuple[Plane, list[tuple[str, str]]]:
+        """Gives the control plane, and the headers that identify the caller to it."""
+        call.join(self.guard.calls_of(caller))
+        tenant = self._tenant(caller)
+        while kind.may_open and not tenant.settled.is_set():
+            await tenant.settled.wait()
+            tenant = self._tenant(caller)
+        # Nothing is awaited from here on, so a move sees every call that has its old cluster.
+        if kind.streams:
+            tenant.quotas.check_streams(tenant.settings, len(tenant.streams))
+            call.join(tenant.streams)
+        if kind.may_open:
+            call.join(tenant.opening)
+        cluster = self.clusters[tenant.settings.cluster]
+        plane = cluster.choose()
+        call.join(tenant.calls)
+        call.join(plane.calls)
+        return plane, cluster.identity(caller)
+
+    def _tenant(self, caller: Caller) -> Tenant:
+        if tenant := self.tenants.get(caller.namespace):
+            return tenant
+        raise BadRequest(
+            f"The router has no namespace {caller.namespace!r}. Check the name, or ask the "
+            "operator to add it to the table."
+        )

@@ -1,0 +1,93 @@
+import asyncio
+from contextlib import asynccontextmanager
+
+import grpc
+import pytest
+from google.rpc import error_details_pb2, status_pb2
+
+from support.echoes import START, STREAM, UNARY
+from support.routers import cluster, http_client, routing, write_table
+from support.waiting import eventually
+
+OTHER = [("x-stretto-namespace", "other")]
+# So low that nothing comes back during a test.
+TRICKLE = 0.01
+
+
+@pytest.fixture
+def limited(table, echo):
+    @asynccontextmanager
+    async def start(**quotas):
+        namespaces = {"default": {"cluster": "a", **quotas}, "other": "a"}
+        async with (
+            routing(write_table(table, {"a": cluster(echo)}, namespaces)) as router,
+            grpc.aio.insecure_channel(router.address) as channel,
+            http_client(router.http_address) as http,
+        ):
+            yield channel, http
+
+    return start
+
+
+async def advised_delay(call):
+    """Of a call that must be over quota, in seconds."""
+    assert await call.code() is grpc.StatusCode.RESOURCE_EXHAUSTED
+    trailers, retry = await call.trailing_metadata(), error_details_pb2.RetryInfo()
+    status = status_pb2.Status.FromString(trailers["grpc-status-details-bin"])
+    assert any(detail.Unpack(retry) for detail in status.details)
+    return retry.retry_delay.ToMilliseconds() / 1000
+
+
+async def test_grpc_and_http_share_a_namespaces_requests_and_say_when_to_return(limited):
+    async with limited(requests_per_second=TRICKLE) as (channel, http):
+        await channel.unary_unary(UNARY)(b"")
+        assert 50 < await advised_delay(channel.unary_unary(UNARY)(b"")) <= 100
+        response = await http.get("/api/metadata/workflow")
+        assert response.status_code == 429
+        assert 50 < int(response.headers["retry-after"]) <= 100
+        assert "0.01 requests a second" in response.json()["message"]
+        for _ in range(5):
+            await channel.unary_unary(UNARY)(b"", metadata=OTHER)
+
+
+async def test_every_way_to_start_counts_and_nothing_else_does(limited):
+    starts = ["", "/", "/name", "/a%2Fb/", "/execute/name/1", "/testing", "/%74est"]
+    async with limited(starts_per_second=TRICKLE) as (channel, http):
+        await channel.unary_unary(START)(b"")
+        for method in (START, START.replace("Start", "Execute")):
+            assert await advised_delay(channel.unary_unary(method)(b""))
+        for path in starts:
+            assert (await http.post(f"/api/workflow{path}")).status_code == 429, path
+        await channel.unary_unary(UNARY)(b"")
+        for path in ("/api/workflow/test", "/api/workflow/bulk/terminate", "/api/tasks"):
+            assert (await http.post(path)).status_code == 200, path
+
+
+async def test_a_burst_gets_a_seconds_worth_and_the_advised_delay_is_enough(limited):
+    async with limited(starts_per_second=3) as (channel, _):
+        calls = [channel.unary_unary(START)(b"") for _ in range(50)]
+        refused = [call for call in calls if await call.code() is not grpc.StatusCode.OK]
+        assert 0 < len(refused) <= 47
+        await asyncio.sleep(max([await advised_delay(call) for call in refused]) + 0.01)
+        await channel.unary_unary(START)(b"")
+
+
+async def test_a_closed_stream_frees_its_place(limited):
+    async def opened(channel, metadata=()):
+        stream = channel.stream_stream(STREAM)(metadata=metadata)
+        return stream if await stream.initial_metadata() else None
+
+    async with limited(open_streams=2) as (channel, _):
+        streams = [await opened(channel), await opened(channel), await opened(channel, OTHER)]
+        assert all(streams)
+        assert await advised_delay(channel.stream_stream(STREAM)())
+        await channel.unary_unary(UNARY)(b"")
+        streams[0].cancel()
+        await eventually(lambda: opened(channel))
+
+
+async def test_a_namespace_closed_to_starts_serves_the_rest(limited):
+    async with limited(accept_starts=False) as (channel, http):
+        assert await channel.unary_unary(START)(b"").code() is grpc.StatusCode.UNAVAILABLE
+        assert "closed" in (await http.post("/api/workflow")).json()["message"]
+        await channel.unary_unary(UNARY)(b"")

@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NoReturn
 
-import msgspec
 from msgspec import Struct
 
 from stretto_access import names
@@ -47,9 +46,11 @@ class Caller(Struct, frozen=True, gc=False):
             )
 
 
-class _Key(Struct, rename="camel"):
-    key_id: str
-    key_secret: str
+class Key(Struct, rename="camel"):
+    """A token as Conductor's SDKs hold it: its id, and the token itself."""
+
+    key_id: str = ""
+    key_secret: str = ""
 
 
 class Guard:
@@ -89,15 +90,11 @@ class Guard:
             )
         return Caller(token.namespace, token.role, token.id)
 
-    def exchange(self, body: bytes) -> dict[str, str]:
+    def exchange(self, key: Key) -> dict[str, str]:
         """Answers POST /api/token. The answer is the key's own secret, so that no router has to
         remember it, and it ends when the key does."""
         if not self._path:
             raise NoTokens("This server has no tokens. Call it without one.")
-        try:
-            key = msgspec.json.decode(body, type=_Key)
-        except (msgspec.DecodeError, UnicodeError):
-            raise BadRequest('Send {"keyId": ID, "keySecret": TOKEN} as JSON.') from None
         token = self._token(key.key_secret)
         if token.id != key.key_id or token.namespace is None:
             raise InvalidToken("keyId is not this token's id. `stretto token list` shows the ids.")
@@ -109,9 +106,8 @@ class Guard:
 
     async def run(self) -> NoReturn:
         """Watches the file until cancelled."""
-        if not self._path:
+        while not self._path:
             await asyncio.Future()
-        assert self._path
         complaint = ""
         while True:
             await asyncio.sleep(_LOOK_SECONDS)

@@ -1,17 +1,21 @@
 """Calls in progress, which a server can cut off with a reason."""
 
 import asyncio
+import math
+import time
 from collections.abc import Callable, Iterable
 from types import TracebackType
 from typing import Self
 
 from stretto_access.errors import Denial
 
+_WIND_DOWN_SECONDS = 1
+
 
 class OpenCall:
     """A member of its groups while it is entered. Once cut off, its block raises the denial."""
 
-    __slots__ = ("_denial", "_groups", "_task", "stop")
+    __slots__ = ("_cancelled_at", "_cancels", "_denial", "_groups", "_task", "stop")
 
     def __init__(self, *groups: set["OpenCall"]) -> None:
         task = asyncio.current_task()
@@ -19,6 +23,7 @@ class OpenCall:
         self._task = task
         self._groups = list(groups)
         self._denial: Denial | None = None
+        self._cancels, self._cancelled_at = 0, -math.inf
         # Another way to make the block raise CancelledError than by cancelling its task.
         self.stop: Callable[[], object] | None = None
 
@@ -32,10 +37,11 @@ class OpenCall:
     ) -> None:
         for group in self._groups:
             group.discard(self)
-        stop, self.stop = self.stop, None
+        self.stop = None
         if self._denial:
-            others = self._task.cancelling() if stop else self._task.uncancel()
-            if isinstance(error, asyncio.CancelledError) and not others:
+            for _cancel in range(self._cancels):
+                self._task.uncancel()
+            if isinstance(error, asyncio.CancelledError) and not self._task.cancelling():
                 raise self._denial from None
 
     def join(self, group: set["OpenCall"]) -> None:
@@ -43,10 +49,14 @@ class OpenCall:
         group.add(self)
 
     def cut_off(self, denial: Denial) -> None:
-        if not self._denial:
-            # Its own, or the tracebacks of all who share it would pile up on one.
-            self._denial = type(denial)(str(denial), denial.retry_seconds)
-            (self.stop or self._task.cancel)()
+        # Its own, or the tracebacks of all who share it would pile up on one.
+        self._denial = self._denial or type(denial)(str(denial), denial.retry_seconds)
+        if self.stop:
+            self.stop()
+        # Again if need be: a caller that does not read could keep it winding down for ever.
+        elif time.monotonic() - self._cancelled_at > _WIND_DOWN_SECONDS:
+            self._cancels, self._cancelled_at = self._cancels + 1, time.monotonic()
+            self._task.cancel()
 
 
 def cut_off(calls: Iterable[OpenCall], denial: Denial) -> None:

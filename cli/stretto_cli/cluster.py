@@ -5,8 +5,10 @@ import logging
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
+from stretto_access.tokens import read_credential
 from stretto_cli.config import Config
 from stretto_cli.engine import alongside
+from stretto_cli.entrances import open_entrance
 from stretto_cli.extensions import load_extensions
 from stretto_control_plane.evaluators import connect_evaluators
 from stretto_control_plane.plane import ControlPlane
@@ -18,7 +20,6 @@ from stretto_evaluator.desk import Desk
 from stretto_evaluator.loop import Evaluator
 from stretto_evaluator.toolkit import open_toolkit
 from stretto_model.errors import Unavailable
-from stretto_serving.listening import LOOPBACK
 from stretto_storage.cassandra import open_cassandra
 from stretto_storage.ports import Backends
 from stretto_storage.redis import open_redis
@@ -69,20 +70,26 @@ async def serve_control_plane(
 ) -> AsyncIterator[tuple[str, str]]:
     """Gives the gRPC and HTTP addresses."""
     settings = config.control_plane
+    entrance = open_entrance(settings, users=settings.token_file, peers=settings.router_token_file)
+    credential_file = settings.evaluator_credential_file
+    credential = None if credential_file is None else read_credential(credential_file)
     extensions = load_extensions(config.tasks.environment)
     async with (
         open_toolkit(backends.catalog, extensions) as toolkit,
-        connect_evaluators(settings.evaluators) as evaluators,
+        connect_evaluators(settings.evaluators, settings.evaluator_tls, credential) as evaluators,
     ):
         repair = Repair(backends, settings.repair_pause_seconds)
         plane = ControlPlane(backends, toolkit, evaluators, repair, config.tasks.address_rule)
         async with (
             alongside(plane.run()),
-            control_plane_rpc.serve_grpc(plane, settings.grpc_port, drain_seconds) as grpc,
-            serve_http(plane, settings.http_port) as http,
+            alongside(entrance.guard.run()),
+            control_plane_rpc.serve_grpc(
+                plane, entrance, settings.grpc_port, drain_seconds
+            ) as grpc,
+            serve_http(plane, entrance, settings.http_port) as http,
         ):
             try:
-                yield f"{LOOPBACK}:{grpc}", f"{LOOPBACK}:{http}"
+                yield grpc, http
             finally:
                 await plane.system_worker.drain(_WORK_DRAIN_SECONDS)
 
@@ -90,14 +97,16 @@ async def serve_control_plane(
 @asynccontextmanager
 async def serve_evaluator(config: Config, backends: Backends) -> AsyncIterator[str]:
     """Gives the gRPC address. On the way out it finishes its steps, so no lease has to expire."""
+    entrance = open_entrance(config.evaluator, peers=config.evaluator.token_file)
     async with open_toolkit(backends.catalog, load_extensions(config.tasks.environment)) as toolkit:
         evaluator, port = Evaluator(backends, toolkit, lanes=_LANES), config.evaluator.grpc_port
         async with (
             alongside(evaluator.run()) as running,
-            evaluator_rpc.serve_grpc(Desk(backends, toolkit), evaluator, port) as bound,
+            alongside(entrance.guard.run()),
+            evaluator_rpc.serve_grpc(Desk(backends, toolkit), evaluator, entrance, port) as address,
         ):
             try:
-                yield f"{LOOPBACK}:{bound}"
+                yield address
             finally:
                 evaluator.drain()
                 await asyncio.wait([running], timeout=_WORK_DRAIN_SECONDS)

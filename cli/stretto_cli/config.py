@@ -8,27 +8,51 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct, inspect
 
+from stretto_access.errors import BadSettings
+from stretto_access.listening import Listening, Port
+from stretto_access.peers import check_private
+from stretto_access.tls import PeerTls
+from stretto_cli.entrances import check_entrance
 from stretto_control_plane.system.addresses import AddressRule
 from stretto_model.errors import InvalidArgument
 from stretto_storage.cassandra import CassandraSettings
 from stretto_storage.redis import RedisSettings
 from stretto_storage.settings import Address
 
-Port = Annotated[int, Meta(ge=0, le=65535)]
-
 _PREFIX, _SEPARATOR = "STRETTO_", "__"
 
 
-class ControlPlaneSettings(Struct, frozen=True, forbid_unknown_fields=True):
+class ControlPlaneSettings(Listening, frozen=True):
     grpc_port: Port = 7400
     http_port: Port = 8080
     evaluators: Annotated[tuple[Address, ...], Meta(min_length=1)] = ("127.0.0.1:7401",)
     worker_grace_seconds: Annotated[float, Meta(ge=0.2, le=86_400)] = 10.0
     repair_pause_seconds: Annotated[float, Meta(gt=0, le=86_400)] = 30.0
+    # Users' tokens, or behind a router the routers' credentials.
+    token_file: str | None = None
+    router_token_file: str | None = None
+    # Holds the secret by which evaluators know a control plane.
+    evaluator_credential_file: str | None = None
+    evaluator_tls: PeerTls | None = None
+    # The operator's word that a proxy beside the control plane speaks TLS to the evaluators.
+    proxy_adds_tls: bool = False
+
+    def __post_init__(self) -> None:
+        check_entrance(self, users=self.token_file, peers=self.router_token_file)
+        check_private(
+            self.evaluators,
+            encrypted=self.evaluator_tls is not None or self.proxy_adds_tls,
+            remedy="Set evaluator_tls, or proxy_adds_tls if a proxy encrypts them.",
+        )
 
 
-class EvaluatorSettings(Struct, frozen=True, forbid_unknown_fields=True):
+class EvaluatorSettings(Listening, frozen=True):
     grpc_port: Port = 7401
+    # The control planes' credentials.
+    token_file: str | None = None
+
+    def __post_init__(self) -> None:
+        check_entrance(self, peers=self.token_file)
 
 
 class TaskSettings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -51,6 +75,15 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
     control_plane: ControlPlaneSettings = ControlPlaneSettings()
     evaluator: EvaluatorSettings = EvaluatorSettings()
     tasks: TaskSettings = TaskSettings()
+
+    def __post_init__(self) -> None:
+        plane = self.control_plane
+        guarded = plane.token_file or plane.router_token_file or self.evaluator.token_file
+        if guarded and not (self.evaluator.token_file and plane.evaluator_credential_file):
+            raise BadSettings(
+                "With tokens, evaluators must admit only their control planes. Set both "
+                "evaluator.token_file and control_plane.evaluator_credential_file"
+            )
 
 
 def read_config(path: Path) -> Config:

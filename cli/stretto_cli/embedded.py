@@ -14,7 +14,7 @@ from stretto_evaluator.desk import Desk
 from stretto_evaluator.loop import Evaluator
 from stretto_evaluator.toolkit import open_toolkit
 from stretto_model.extensions import Extensions
-from stretto_serving.listening import LOOPBACK
+from stretto_serving.admission import Entrance
 from stretto_storage.memory import MemoryBus, MemorySignalQueue, MemoryTaskQueues
 from stretto_storage.ports import Backends
 from stretto_storage.sqlite import SqliteCatalog, SqliteRunStore, open_database
@@ -40,8 +40,10 @@ async def serve_engine(
     grpc_port: int,
     http_port: int | None = None,
     extensions: Extensions | None = None,
+    entrance: Entrance | None = None,
 ) -> AsyncIterator[tuple[str, str]]:
     """Gives the gRPC and HTTP addresses."""
+    entrance = entrance or Entrance()
     async with open_toolkit(backends.catalog, extensions or Extensions()) as toolkit:
         # A developer's HTTP tasks call services on the same machine.
         rule = AddressRule(allow_private=True)
@@ -49,7 +51,10 @@ async def serve_engine(
         async with (
             alongside(Evaluator(backends, toolkit).run()),
             alongside(plane.run()),
-            serve_grpc(plane, grpc_port, _DRAIN_SECONDS) as grpc,
-            nullcontext() if http_port is None else serve_http(plane, http_port) as http,
+            alongside(entrance.guard.run()),
+            serve_grpc(plane, entrance, grpc_port, _DRAIN_SECONDS) as grpc,
+            nullcontext("")
+            if http_port is None
+            else serve_http(plane, entrance, http_port) as http,
         ):
-            yield f"{LOOPBACK}:{grpc}", f"{LOOPBACK}:{http}" if http else ""
+            yield grpc, http

@@ -43,7 +43,7 @@ async def local_engine(
         async with (
             embedded_backends(Path(folder), _GRACE_SECONDS) as backends,
             serve_engine(backends, 0, extensions=extensions) as (address, _),
-            Client(address) as client,
+            Client(address, token="") as client,
         ):
             registered = [await register_one(client, *each) for each in (*main, *rest)]
             workflow = next(each for each in registered if each.version is not None)

@@ -12,7 +12,17 @@ os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 import typer
 
 from stretto._worker import THREAD_NAME
-from stretto_cli.commands import cluster, definitions, local, serving, steering, tasks, workflows
+from stretto_cli.commands import (
+    cluster,
+    definitions,
+    local,
+    routing,
+    serving,
+    steering,
+    tasks,
+    tokens,
+    workflows,
+)
 from stretto_cli.output import say
 from stretto_cli.running import Exit
 
@@ -30,8 +40,10 @@ for command in (
     *(steering.pause, steering.resume, steering.terminate, steering.restart, steering.retry),
     *(steering.rerun, steering.skip, steering.signal, steering.delete),
     *(cluster.control_plane, cluster.evaluator, cluster.migrate, cluster.repair),
+    routing.router,
 ):
     app.command()(command)
+app.add_typer(tokens.app, name="token")
 
 
 def _print_version(asked: bool) -> None:

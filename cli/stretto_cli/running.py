@@ -11,7 +11,8 @@ from typing import Any
 import typer
 import uvloop
 
-from stretto import InvalidDefinition, StrettoError, Unavailable, WorkflowFailed
+from stretto import InvalidArgument, InvalidDefinition, StrettoError, Unavailable, WorkflowFailed
+from stretto_access.errors import BadSettings
 from stretto_cli.output import print_json, say
 
 
@@ -47,7 +48,8 @@ def reported(*, as_json: bool = False) -> Iterator[None]:
         yield
     except KeyboardInterrupt:
         raise typer.Exit(Exit.INTERRUPTED) from None
-    except StrettoError as error:
+    except (StrettoError, BadSettings) as cause:
+        error = cause if isinstance(cause, StrettoError) else InvalidArgument(str(cause))
         say(f"error: {error}")
         if as_json:
             print_json(error_json(error))

@@ -9,6 +9,9 @@ from google.rpc import error_details_pb2
 from grpc_status import rpc_status
 from msgspec import json
 
+from stretto_access.names import TOKEN_HEADER
+from stretto_access.peers import open_channel
+from stretto_access.tls import PeerTls
 from stretto_model.errors import StrettoError, Unavailable, error_from_code
 from stretto_model.keys import NAMESPACE_HEADER, RunKey
 from stretto_model.limits import MAX_MESSAGE_BYTES
@@ -42,7 +45,8 @@ class Evaluators(Protocol):
 class RemoteEvaluators:
     """Any of them can answer for any run, so they are asked in turn."""
 
-    def __init__(self, stubs: Sequence[Any]) -> None:
+    def __init__(self, stubs: Sequence[Any], credential: str | None) -> None:
+        self._credential = [(TOKEN_HEADER, f"Bearer {credential}")] if credential else []
         self._stubs = stubs
         self._turn = 0
 
@@ -76,10 +80,14 @@ class RemoteEvaluators:
         cause = ""
         for stub in [*self._stubs[first:], *self._stubs[:first]]:
             try:
-                metadata = ((NAMESPACE_HEADER, namespace),)
+                metadata = [(NAMESPACE_HEADER, namespace), *self._credential]
                 return await method(stub)(request, metadata=metadata, timeout=seconds)
             except grpc.aio.AioRpcError as error:
                 cause = error.details() or ""
+                # The caller's token is good, so it must not hear otherwise.
+                if error.code() is grpc.StatusCode.UNAUTHENTICATED:
+                    cause = "It refuses control_plane.evaluator_credential_file."
+                    continue
                 refusal = _refusal(error)
                 if refusal and not isinstance(refusal, Unavailable):
                     raise refusal from None
@@ -87,11 +95,14 @@ class RemoteEvaluators:
 
 
 @asynccontextmanager
-async def connect_evaluators(addresses: Sequence[str]) -> AsyncIterator[RemoteEvaluators]:
+async def connect_evaluators(
+    addresses: Sequence[str], tls: PeerTls | None, credential: str | None
+) -> AsyncIterator[RemoteEvaluators]:
     async with AsyncExitStack() as stack:
-        channels = [grpc.aio.insecure_channel(address, _OPTIONS) for address in addresses]
+        channels = [open_channel(address, tls, _OPTIONS) for address in addresses]
         yield RemoteEvaluators(
-            [EvaluatorServiceStub(await stack.enter_async_context(each)) for each in channels]
+            [EvaluatorServiceStub(await stack.enter_async_context(each)) for each in channels],
+            credential,
         )
 
 

@@ -11,6 +11,7 @@ from stretto_control_plane.dispatch.handover import Delivery
 from stretto_control_plane.evaluators import Evaluators
 from stretto_control_plane.listeners import Listeners
 from stretto_control_plane.logs import Logs
+from stretto_control_plane.namespaces import Namespaces
 from stretto_control_plane.queries import Queries
 from stretto_control_plane.repair import Repair
 from stretto_control_plane.sender import Sender
@@ -54,6 +55,7 @@ class ControlPlane:
         self.queries = queries = Queries(backends, toolkit.blueprints, self._listeners, evaluators)
         self.starts = Starts(backends, toolkit, sender, queries)
         self.commands = Commands(sender, queries, toolkit.freezer, evaluators)
+        self.namespaces = Namespaces(sender, queries)
         self.updates = Updates(sender, queries, self.dispatcher)
         events = Events(
             backends.catalog, toolkit.sandbox, self.starts, self.commands, self.updates, self.logs

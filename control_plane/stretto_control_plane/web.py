@@ -9,7 +9,7 @@ import uvicorn
 
 from stretto_control_plane.plane import ControlPlane
 from stretto_control_plane.rest.app import build_app
-from stretto_serving.listening import LOOPBACK, port_taken
+from stretto_serving.admission import Entrance
 
 _DRAIN_SECONDS = 2
 # Longer than clients keep an idle connection, or a POST could meet one that is just closing.
@@ -24,11 +24,14 @@ class _Server(uvicorn.Server):
 
 
 @asynccontextmanager
-async def serve_http(plane: ControlPlane, port: int) -> AsyncIterator[int]:
-    """Gives the port, which the system picks if `port` is 0."""
+async def serve_http(plane: ControlPlane, entrance: Entrance, port: int) -> AsyncIterator[str]:
+    """Gives the address. The system picks the port if `port` is 0."""
+    listening, guard = entrance.listening, entrance.guard
+    tls = listening.tls.context() if listening.tls else None
     closing: asyncio.Future[None] = asyncio.get_running_loop().create_future()
     config = uvicorn.Config(
-        build_app(plane, closing),
+        build_app(plane, guard, closing),
+        ssl_context_factory=(lambda *_: tls) if tls else None,
         log_config=None,
         log_level="warning",
         access_log=False,
@@ -38,17 +41,13 @@ async def serve_http(plane: ControlPlane, port: int) -> AsyncIterator[int]:
         timeout_keep_alive=_IDLE_SECONDS,
         timeout_graceful_shutdown=_DRAIN_SECONDS,
     )
-    try:
-        listener = socket.create_server((LOOPBACK, port))
-    except OSError as error:
-        raise port_taken("HTTP", port) from error
-    with listener:
+    with listening.bind_http(port, has_tokens=guard.has_tokens) as listener:
         # Connections inherit it. Without it, a body waits 40 ms behind its headers.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         server = _Server(config)
         serving = asyncio.create_task(server.serve([listener]))
         try:
-            yield listener.getsockname()[1]
+            yield listening.address(listener.getsockname()[1])
         finally:
             # Polls and other waits answer now, with what they have.
             closing.set_result(None)

@@ -4,6 +4,7 @@ from contextlib import AbstractAsyncContextManager
 
 import msgspec
 
+from stretto_access.roles import Role
 from stretto_evaluator.desk import Desk
 from stretto_evaluator.loop import Evaluator
 from stretto_model.errors import InvalidArgument
@@ -11,8 +12,16 @@ from stretto_model.keys import run_key
 from stretto_model.trials import Trial
 from stretto_proto.v1 import evaluator_pb2 as pb
 from stretto_proto.v1 import evaluator_pb2_grpc
+from stretto_serving.admission import Entrance
 from stretto_serving.calls import Context, rpc
 from stretto_serving.server import new_server, serving
+
+_SERVICE = "stretto.v1.EvaluatorService"
+# Only control planes call, and they have checked their own callers.
+_NEEDS = {
+    f"/{_SERVICE}/{method}": Role.ADMIN
+    for method in ("DescribeProgress", "DescribeRemaining", "EvaluateNow", "DryRun", "GetCounters")
+}
 
 
 def _json(value: object) -> str:
@@ -63,8 +72,10 @@ class EvaluatorService(evaluator_pb2_grpc.EvaluatorServiceServicer):
         return pb.GetCountersResponse(evaluations=evaluator.evaluations, outbid=evaluator.outbid)
 
 
-def serve_grpc(desk: Desk, evaluator: Evaluator, port: int) -> AbstractAsyncContextManager[int]:
-    server = new_server()
+def serve_grpc(
+    desk: Desk, evaluator: Evaluator, entrance: Entrance, port: int
+) -> AbstractAsyncContextManager[str]:
+    server = new_server(entrance, _NEEDS)
     service = EvaluatorService(desk, evaluator)
     evaluator_pb2_grpc.add_EvaluatorServiceServicer_to_server(service, server)
-    return serving(server, ["stretto.v1.EvaluatorService"], port, desk.problem)
+    return serving(server, [_SERVICE], entrance, port, desk.problem)

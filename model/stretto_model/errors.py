@@ -59,6 +59,18 @@ class NotSupported(StrettoError):
     code = "NOT_SUPPORTED"
 
 
+class Unauthenticated(StrettoError):
+    """The server wants a token, and got none, or one that is unknown, revoked or expired."""
+
+    code = "UNAUTHENTICATED"
+
+
+class PermissionDenied(StrettoError):
+    """The token is good, but not for this namespace or this call."""
+
+    code = "PERMISSION_DENIED"
+
+
 class Exhausted(StrettoError):
     """A limit on concurrency or rate is reached. The same request may succeed later."""
 
@@ -81,7 +93,7 @@ _BY_CODE = {
     kind.code: kind
     for kind in (
         *(InvalidArgument, LimitExceeded, NotFound, AlreadyExists, WrongState),
-        *(NotSupported, Exhausted, Unavailable),
+        *(NotSupported, Exhausted, Unavailable, Unauthenticated, PermissionDenied),
     )
 }
 

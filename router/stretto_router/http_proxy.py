@@ -3,13 +3,14 @@
 from collections.abc import AsyncIterator, Iterable
 
 import aiohttp
+import msgspec
 from aiohttp import web
 from multidict import CIMultiDictProxy
 from yarl import URL
 
 from stretto_access.browsers import refuse_web_pages
 from stretto_access.errors import BadRequest, Denial
-from stretto_access.guard import MAX_KEY_BYTES
+from stretto_access.guard import MAX_KEY_BYTES, Key
 from stretto_access.names import IDENTITY_HEADERS
 from stretto_access.open_calls import OpenCall
 from stretto_router.kinds import kind_of_request
@@ -130,13 +131,16 @@ async def _relay(
         pass
 
 
-async def _key(request: web.BaseRequest) -> bytes:
+async def _key(request: web.BaseRequest) -> Key:
     _invite_body(request)
     body = b""
     while chunk := await request.content.read(MAX_KEY_BYTES):
         if len(body := body + chunk) > MAX_KEY_BYTES:
             raise BadRequest(f"A key and its secret take at most {MAX_KEY_BYTES:,} bytes.")
-    return body
+    try:
+        return msgspec.json.decode(body or b"{}", type=Key)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        raise BadRequest('Send {"keyId": ID, "keySecret": TOKEN} as JSON.') from None
 
 
 def _cause(error: Exception) -> str:

@@ -57,10 +57,10 @@ class Reloader:
             for move in moves:
                 await move.check()
             tenants = self._routes.tenants
-            live = [move for move in moves if move.namespace in tenants]
-            with holding([tenants[move.namespace] for move in live]):
-                for move in live:
-                    await move.wait_for(tenants[move.namespace])
+            with holding([tenants[name] for name in gone if name in tenants]):
+                for move in moves:
+                    if tenant := tenants.get(move.namespace):
+                        await move.wait_for(tenant)
                     await move.check()
                 await asyncio.to_thread(state.remember, self._state_file, table)
                 self._switch(table, clusters, gone)

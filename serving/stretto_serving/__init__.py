@@ -1,1 +1,1 @@
-"""What the gRPC servers share: where they listen, their health, and their errors."""
+"""What the gRPC servers share: whom they admit, their health, and their errors."""

@@ -10,8 +10,11 @@ import grpc
 from google.rpc import error_details_pb2, status_pb2
 from grpc_status import rpc_status
 
+from stretto_access.errors import Denial
+from stretto_access.open_calls import OpenCall
+from stretto_access.roles import Role
 from stretto_model import errors
-from stretto_model.keys import DEFAULT_NAMESPACE, NAMESPACE_HEADER, check_namespace
+from stretto_serving.admission import admitted
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +48,9 @@ def rpc(
     @wraps(method)
     async def handle(self: S, request: Request, context: Context) -> Response:
         try:
-            return await method(self, request, _namespace(context), context)
+            guard, caller = admitted.get()
+            with OpenCall(guard.calls_of(caller)):
+                return await method(self, request, caller.namespace, context)
         except Exception as error:
             await _abort(context, error)
 
@@ -62,16 +67,17 @@ async def write(context: Context, message: object) -> None:
         raise
 
 
-def _namespace(context: Context) -> str:
-    named = [value for key, value in context.invocation_metadata() or () if key == NAMESPACE_HEADER]
-    if len(named) > 1:
-        raise errors.InvalidArgument(f"Send {NAMESPACE_HEADER} once.")
-    return check_namespace(str(named[0])) if named else DEFAULT_NAMESPACE
+def require(role: Role) -> None:
+    """For a call whose message can ask for more than its method's role allows."""
+    _, caller = admitted.get()
+    caller.require(role)
 
 
 async def _abort(context: Context, error: BaseException) -> NoReturn:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
+    if isinstance(error, Denial):
+        await error.abort(context)
     if isinstance(error, grpc.aio.BaseError):
         # The caller has gone, and reading or writing its stream failed.
         await context.abort(grpc.StatusCode.CANCELLED)

@@ -10,7 +10,7 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from stretto_model.limits import MAX_MESSAGE_BYTES
-from stretto_serving.listening import LOOPBACK, port_taken
+from stretto_serving.admission import Admission, Entrance, Needs
 
 _OPTIONS = [
     # By default a second server would share the port, and get half of the calls.
@@ -31,19 +31,20 @@ _HEALTH_SECONDS = 0.25
 _DRAIN_SECONDS = 0.2
 
 
-def new_server() -> grpc.aio.Server:
-    return grpc.aio.server(options=_OPTIONS)
+def new_server(entrance: Entrance, needs: Needs) -> grpc.aio.Server:
+    return grpc.aio.server(interceptors=[Admission(entrance.guard, needs)], options=_OPTIONS)
 
 
 @asynccontextmanager
 async def serving(
     server: grpc.aio.Server,
     services: Sequence[str],
+    entrance: Entrance,
     port: int,
     problem: Callable[[], str],
     drain_seconds: float = _DRAIN_SECONDS,
-) -> AsyncIterator[int]:
-    """Gives the port, which the system picks if `port` is 0.
+) -> AsyncIterator[str]:
+    """Gives the address. The system picks the port if `port` is 0.
 
     Streams and waits never end by themselves, so they are cut off after `drain_seconds`. Every
     call is safe to repeat.
@@ -53,14 +54,11 @@ async def serving(
     reflection.enable_server_reflection(
         [*services, health.SERVICE_NAME, reflection.SERVICE_NAME], server
     )
-    try:
-        port = server.add_insecure_port(f"{LOOPBACK}:{port}")
-    except RuntimeError as error:
-        raise port_taken("gRPC", port) from error
+    port = entrance.listening.bind_grpc(server, port, has_tokens=entrance.guard.has_tokens)
     reporting = asyncio.create_task(_report_health(checks, ["", *services], problem))
     await server.start()
     try:
-        yield port
+        yield entrance.listening.address(port)
     finally:
         reporting.cancel()
         await checks.enter_graceful_shutdown()

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from stretto_access import errors, names
-from stretto_access.guard import Caller, Guard
+from stretto_access.guard import Caller, Guard, Key
 from stretto_access.open_calls import OpenCall
 from stretto_access.roles import Role
 from stretto_access.tokens import create_token, id_of, read_tokens, revoke_token
@@ -121,14 +121,11 @@ def test_a_key_is_exchanged_only_with_its_own_secret(file):
     secret, other = issue(file, "studio"), issue(file)
 
     def exchange(key_secret):
-        key = {"keyId": id_of(secret), "keySecret": key_secret}
-        return Guard(file).exchange(json.dumps(key).encode())["token"]
+        return Guard(file).exchange(Key(id_of(secret), key_secret))["token"]
 
     assert admits(Guard(file), exchange(secret)).namespace == "studio"
     with pytest.raises(errors.InvalidToken):
         exchange(other)
-    with pytest.raises(errors.BadRequest):
-        exchange(None)
 
 
 async def test_a_guard_follows_its_file_and_outlives_a_broken_one(file, caplog):

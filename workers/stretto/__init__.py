@@ -3,6 +3,7 @@
 from stretto._blocking import BlockingClient, BlockingRun
 from stretto._calls.starts import Mock
 from stretto._client import Client, Run
+from stretto._credentials import Tls
 from stretto._records import (
     DryRun,
     LogLine,
@@ -23,8 +24,10 @@ from stretto_model.errors import (
     LimitExceeded,
     NotFound,
     NotSupported,
+    PermissionDenied,
     Problem,
     StrettoError,
+    Unauthenticated,
     Unavailable,
     WrongState,
 )
@@ -47,6 +50,7 @@ __all__ = [
     "Mock",
     "NotFound",
     "NotSupported",
+    "PermissionDenied",
     "Problem",
     "Progress",
     "Queue",
@@ -60,6 +64,8 @@ __all__ = [
     "TaskInfo",
     "TaskStatus",
     "TerminalError",
+    "Tls",
+    "Unauthenticated",
     "Unavailable",
     "WaitReason",
     "WorkCounts",

@@ -11,8 +11,8 @@ from stretto._calls import catalog, queries, starts, steering
 from stretto._calls.call import Call
 from stretto._calls.starts import StartOptions, Workflow
 from stretto._connection import DEFAULT_ADDRESS, Endpoint, Retries, methods_of
+from stretto._credentials import Tls
 from stretto._records import Progress, TaskInfo, read_progress
-from stretto_model.keys import DEFAULT_NAMESPACE
 from stretto_proto.v1.workflows_pb2 import WatchWorkflowRequest
 
 P = ParamSpec("P")
@@ -42,11 +42,13 @@ class BlockingClient(Endpoint):
         self,
         address: str = DEFAULT_ADDRESS,
         *,
-        namespace: str = DEFAULT_NAMESPACE,
+        namespace: str | None = None,
+        token: str | None = None,
+        tls: Tls | None = None,
         patience: float = 30,
     ) -> None:
-        super().__init__(address, namespace, patience)
-        self._channel = grpc.insecure_channel(address, self._options)
+        super().__init__(address, namespace, token, tls, patience)
+        self._channel = self._open(grpc)
         self._methods = methods_of(self._channel)
 
     def __enter__(self) -> Self:

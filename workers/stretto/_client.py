@@ -11,8 +11,8 @@ from stretto._calls import catalog, queries, starts, steering
 from stretto._calls.call import Call
 from stretto._calls.starts import StartOptions, Workflow
 from stretto._connection import DEFAULT_ADDRESS, Endpoint, Retries, methods_of
+from stretto._credentials import Tls
 from stretto._records import Progress, TaskInfo, read_progress
-from stretto_model.keys import DEFAULT_NAMESPACE
 from stretto_proto.v1.workflows_pb2 import WatchWorkflowRequest
 
 P = ParamSpec("P")
@@ -40,17 +40,20 @@ def _of_run(
 class Client(Endpoint):
     """Talks to one namespace of a server.
 
-    While the server is away a call is repeated for `patience` seconds, and counts once.
+    `token` is STRETTO_TOKEN unless given, and selects the namespace. While the server is away or a
+    quota is used up, a call is repeated for `patience` seconds, and counts once.
     """
 
     def __init__(
         self,
         address: str = DEFAULT_ADDRESS,
         *,
-        namespace: str = DEFAULT_NAMESPACE,
+        namespace: str | None = None,
+        token: str | None = None,
+        tls: Tls | None = None,
         patience: float = 30,
     ) -> None:
-        super().__init__(address, namespace, patience)
+        super().__init__(address, namespace, token, tls, patience)
         self._channel: grpc.aio.Channel | None = None
         self._methods: dict[str, Any] = {}
 
@@ -97,7 +100,7 @@ class Client(Endpoint):
     def _call(self, method: str, *request: object) -> Any:
         # A channel belongs to the event loop in which it is made.
         if self._channel is None:
-            self._channel = grpc.aio.insecure_channel(self.address, self._options)
+            self._channel = self._open(grpc.aio)
             self._methods = methods_of(self._channel)
         return self._methods[method](*request, metadata=self._metadata)
 

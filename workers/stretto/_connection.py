@@ -7,6 +7,7 @@ from typing import Any
 import grpc
 from google.rpc import error_details_pb2, status_pb2
 
+from stretto._credentials import Tls, channel_credentials, is_loopback, read_token
 from stretto_model import errors
 from stretto_model.keys import NAMESPACE_HEADER, check_namespace
 from stretto_model.limits import MAX_MESSAGE_BYTES
@@ -26,17 +27,35 @@ _LONGEST_PAUSE_SECONDS = 1.0
 
 
 class Endpoint:
-    def __init__(self, address: str, namespace: str, patience: float) -> None:
+    def __init__(
+        self,
+        address: str,
+        namespace: str | None,
+        token: str | None,
+        tls: Tls | None,
+        patience: float,
+    ) -> None:
         host, _, port = address.rpartition(":")
         if not (host and port.isdigit()) or "/" in address:
             raise errors.InvalidArgument(
                 f"{address!r} is not a server's address. Write host:port, as in {DEFAULT_ADDRESS}."
             )
         self.address = address
-        self.namespace = check_namespace(namespace)
+        # None leaves it to the server: the token's, or else `default`.
+        self.namespace = None if namespace is None else check_namespace(namespace)
         # How long a call keeps trying while the server is away, in seconds.
         self.patience = patience
-        self._metadata = ((NAMESPACE_HEADER, namespace),)
+        self._metadata: tuple[tuple[str, str], ...] = (
+            () if namespace is None else ((NAMESPACE_HEADER, namespace),)
+        )
+        if token := read_token(token):
+            if not (tls or is_loopback(host)):
+                raise errors.InvalidArgument(
+                    f"The token would travel to {address} in clear. Use TLS: pass tls=Tls(), or "
+                    "--tls to a command."
+                )
+            self._metadata += (("authorization", f"Bearer {token}"),)
+        self._credentials = channel_credentials(tls) if tls else None
         self._options = [
             ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
             ("grpc.keepalive_time_ms", 10_000),
@@ -46,8 +65,14 @@ class Endpoint:
             # The default backs off to two minutes, far past a worker's grace period.
             ("grpc.initial_reconnect_backoff_ms", 100),
             ("grpc.max_reconnect_backoff_ms", 500),
-            ("grpc.enable_http_proxy", int(host not in ("127.0.0.1", "localhost", "[::1]"))),
+            ("grpc.enable_http_proxy", int(not is_loopback(host))),
         ]
+
+    def _open(self, api: Any) -> Any:
+        """A channel of `grpc` or of `grpc.aio`."""
+        if self._credentials:
+            return api.secure_channel(self.address, self._credentials, self._options)
+        return api.insecure_channel(self.address, self._options)
 
 
 def methods_of(channel: Any) -> dict[str, Any]:
@@ -75,10 +100,13 @@ class Retries:
         # A call that waited long on a silent connection had a server until lately.
         if not self._failures or (now - self._tried_at > 30 and not _is_from_stretto(failure)):
             self._failures, self._failing_since = 0, now
-        if not isinstance(error, errors.Unavailable) or now - self._failing_since >= self._patience:
+        advised = _advised_delay(failure)
+        may_pass = advised or isinstance(error, errors.Unavailable)
+        if not may_pass or now + advised - self._failing_since >= self._patience:
             raise error from None
         pause = min(0.02 * 2.0 ** min(self._failures, 10), _LONGEST_PAUSE_SECONDS)
-        pause *= random.uniform(0.5, 1)
+        # On top of the advice, or all who were refused together would return together.
+        pause = advised + pause * random.uniform(0.5, 1)
         self._failures += 1
         self._tried_at = now + pause
         return pause
@@ -92,6 +120,13 @@ def _status(failure: Any) -> status_pb2.Status | None:
     return None
 
 
+def _advised_delay(failure: Any) -> float:
+    status, retry = _status(failure), error_details_pb2.RetryInfo()
+    for detail in status.details if status else ():
+        detail.Unpack(retry)
+    return float(retry.retry_delay.ToMilliseconds() / 1000)
+
+
 def _is_from_stretto(failure: Any) -> bool:
     return _status(failure) is not None
 
@@ -101,8 +136,8 @@ def read_error(failure: Any, address: str) -> errors.StrettoError:
     if status is None:
         if failure.code() in _TRANSIENT:
             return errors.Unavailable(
-                f"No server answers at {address}. Check the address, or start one with "
-                f"`stretto dev`. ({failure.details()})"
+                f"No server answers at {address}. Check the address and the TLS settings, or "
+                f"start one with `stretto dev`. ({failure.details()})"
             )
         return errors.StrettoError(f"{address} answered {failure.code().name}: {failure.details()}")
     info, request = error_details_pb2.ErrorInfo(), error_details_pb2.BadRequest()

@@ -14,6 +14,7 @@ import grpc
 
 from stretto._client import Client
 from stretto._connection import Retries, read_error
+from stretto_model.errors import StrettoError
 from stretto_model.payloads import batches
 from stretto_proto.v1 import tasks_pb2 as pb
 
@@ -85,7 +86,7 @@ class Link:
         self._has_news.set()
 
     async def run(self) -> None:
-        """Returns after the goodbye. It gives up only on a server that it has never reached."""
+        """Returns after the goodbye. It gives up on a refusal, or a server never reached."""
         retries = Retries(self._client)
         reached = False
         while True:
@@ -101,7 +102,13 @@ class Link:
                         retries = Retries(self._client, patience=math.inf)
                     reached = True
                     self.connected.clear()
-                pause = retries.pause_after(failure)
+                try:
+                    pause = retries.pause_after(failure)
+                except StrettoError as refusal:
+                    if reached:
+                        # The owner may be busy elsewhere, and hear only when it leaves the worker.
+                        logger.error("The worker has stopped taking tasks: %s", refusal)
+                    raise
                 if not self._said_waiting:
                     address = self._client.address
                     cause = read_error(failure, address)

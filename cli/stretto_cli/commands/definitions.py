@@ -9,6 +9,7 @@ import typer
 from stretto import Client, InvalidArgument, InvalidDefinition, Problem, Registration
 from stretto._calls.catalog import is_event_handler
 from stretto_cli.commands import options
+from stretto_cli.commands.connection import Connection, connected
 from stretto_cli.files import is_workflow, read_definitions
 from stretto_cli.output import print_json, say, show
 from stretto_cli.running import perform
@@ -17,13 +18,13 @@ from stretto_model.event_handlers import check_event_handler
 from stretto_model.validation import check_task_definition, check_workflow
 
 
+@connected
 def register(
+    connection: Connection,
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Conductor JSON files.")],
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace a different workflow or event handler.")
     ] = False,
-    server: options.Server = options.DEFAULT_ADDRESS,
-    namespace: options.Namespace = options.DEFAULT_NAMESPACE,
     as_json: options.AsJson = False,
 ) -> None:
     """Register workflows, task definitions and event handlers. A file holds one, or a list."""
@@ -31,7 +32,7 @@ def register(
     async def work() -> None:
         definitions = read_checked(files)
         registered = []
-        async with options.connect(server, namespace) as client:
+        async with connection.client() as client:
             for place, definition in definitions:
                 registered.append(done := await register_one(client, place, definition, overwrite))
                 if not as_json:

@@ -4,18 +4,33 @@ import asyncio
 import logging
 import math
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from stretto import Client, Worker
+from stretto import InvalidArgument, Worker
 from stretto._worker import DEFAULT_CONCURRENCY
+from stretto_access.listening import LOOPBACK, Listening
+from stretto_access.tls import ServerTls
 from stretto_cli.commands import options
+from stretto_cli.commands.connection import Connection, connected
 from stretto_cli.engine import collect_garbage_less_often
 from stretto_cli.extensions import load_extensions
 from stretto_cli.files import load_tasks
 from stretto_cli.output import say
 from stretto_cli.running import log_to_stderr, perform, reported, until_stopped
+
+
+def _file(help: str) -> Any:
+    return typer.Option(metavar="FILE", help=help)
+
+
+def _server_tls(certificate: str | None, key: str | None, ca: str | None) -> ServerTls | None:
+    if certificate is not None and key is not None:
+        return ServerTls(certificate, key, ca)
+    if (certificate, key, ca) != (None, None, None):
+        raise InvalidArgument("TLS needs both --tls-certificate and --tls-key.")
+    return None
 
 
 def dev(
@@ -36,15 +51,28 @@ def dev(
         ),
     ] = 10.0,
     environment: options.Environment = None,
+    host: Annotated[str, typer.Option(help="Any but loopback needs tokens and TLS.")] = LOOPBACK,
+    token_file: Annotated[str | None, _file("Admit only its tokens.")] = None,
+    router_token_file: Annotated[str | None, _file("Admit only the routers that it lists.")] = None,
+    tls_certificate: Annotated[str | None, _file("Serve TLS with it.")] = None,
+    tls_key: Annotated[str | None, _file("The certificate's key.")] = None,
+    tls_client_ca: Annotated[str | None, _file("Admit only clients that it signed.")] = None,
+    proxy_ends_tls: Annotated[
+        bool, typer.Option("--proxy-ends-tls", help="Clients reach it only through a TLS proxy.")
+    ] = False,
 ) -> None:
     """Run a server on this machine. It needs nothing but Python."""
     from stretto_cli.embedded import embedded_backends, serve_engine
+    from stretto_cli.entrances import open_entrance
 
     async def serve() -> None:
+        tls = _server_tls(tls_certificate, tls_key, tls_client_ca)
+        listening = Listening(host=host, tls=tls, proxy_ends_tls=proxy_ends_tls)
+        entrance = open_entrance(listening, users=token_file, peers=router_token_file)
         extensions = load_extensions(environment or [])
         async with (
             embedded_backends(data, worker_grace) as backends,
-            serve_engine(backends, grpc_port, http_port, extensions) as (grpc, http),
+            serve_engine(backends, grpc_port, http_port, extensions, entrance) as (grpc, http),
         ):
             collect_garbage_less_often()
             if extensions.types:
@@ -56,21 +84,21 @@ def dev(
     perform(until_stopped(serve()))
 
 
+@connected
 def worker(
+    connection: Connection,
     files: Annotated[
         list[Path], typer.Argument(metavar="FILE.py...", help="With @task functions.")
     ],
     concurrency: options.Concurrency = DEFAULT_CONCURRENCY,
     worker_id: Annotated[str | None, typer.Option(help="Host and process id by default.")] = None,
     domain: Annotated[str | None, typer.Option(help="Serve only the tasks routed to it.")] = None,
-    server: options.Server = options.DEFAULT_ADDRESS,
-    namespace: options.Namespace = options.DEFAULT_NAMESPACE,
 ) -> None:
     """Serve the @task functions of Python files. Ctrl-C lets running tasks finish."""
 
     async def serve() -> None:
         async with (
-            Client(server, namespace=namespace, patience=math.inf) as client,
+            connection.client(patience=math.inf) as client,
             Worker(
                 client, tasks, concurrency=concurrency, worker_id=worker_id, domain=domain
             ) as serving,

@@ -8,6 +8,7 @@ import typer
 
 from stretto import InvalidArgument, Run
 from stretto_cli.commands import options
+from stretto_cli.commands.connection import Connection, connected
 from stretto_cli.each_run import Command, steer_each
 from stretto_cli.files import check_one_reads_stdin, read_ids, read_object
 from stretto_cli.running import perform, reported
@@ -28,71 +29,71 @@ class Ending(StrEnum):
     CANCELED = "CANCELED"
 
 
+@connected
 def pause(
+    connection: Connection,
     ids: Ids,
-    server: options.Server = options.DEFAULT_ADDRESS,
-    namespace: options.Namespace = options.DEFAULT_NAMESPACE,
     as_json: options.AsJson = False,
 ) -> None:
     """Stop runs from scheduling new tasks."""
-    _steer(Run.pause, ids, server, namespace, as_json)
+    _steer(Run.pause, ids, connection, as_json)
 
 
+@connected
 def resume(
+    connection: Connection,
     ids: Ids,
-    server: options.Server = options.DEFAULT_ADDRESS,
-    namespace: options.Namespace = options.DEFAULT_NAMESPACE,
     as_json: options.AsJson = False,
 ) -> None:
     """Continue paused runs."""
-    _steer(Run.resume, ids, server, namespace, as_json)
+    _steer(Run.resume, ids, connection, as_json)
 
 
+@connected
 def terminate(
+    connection: Connection,
     ids: Ids,
     reason: Reason = "",
-    server: options.Server = options.DEFAULT_ADDRESS,
-    namespace: options.Namespace = options.DEFAULT_NAMESPACE,
     as_json: options.AsJson = False,
 ) -> None:
     """End runs and cancel their open tasks."""
-    _steer(lambda run: run.terminate(reason), ids, server, namespace, as_json)
+    _steer(lambda run: run.terminate(reason), ids, connection, as_json)
 
 
+@connected
 def restart(
+    connection: Connection,
     ids: Ids,
     use_latest: Annotated[
         bool, typer.Option("--use-latest", help="Use the definitions as they are now.")
     ] = False,
-    server: options.Server = options.DEFAULT_ADDRESS,
-    namespace: options.Namespace = options.DEFAULT_NAMESPACE,
     as_json: options.AsJson = False,
 ) -> None:
     """Begin ended runs again from the top."""
-    _steer(lambda run: run.restart(use_latest), ids, server, namespace, as_json)
+    _steer(lambda run: run.restart(use_latest), ids, connection, as_json)
 
 
+@connected
 def retry(
+    connection: Connection,
     ids: Ids,
     resume_children: Annotated[
         bool, typer.Option("--resume-children", help="Go on inside failed sub-workflows.")
     ] = False,
-    server: options.Server = options.DEFAULT_ADDRESS,
-    namespace: options.Namespace = options.DEFAULT_NAMESPACE,
     as_json: options.AsJson = False,
 ) -> None:
     """Give the unsuccessful tasks of ended runs another attempt."""
-    _steer(lambda run: run.retry(resume_children), ids, server, namespace, as_json)
+    _steer(lambda run: run.retry(resume_children), ids, connection, as_json)
 
 
+@connected
 def rerun(
+    connection: Connection,
     ids: Ids,
     task_id: Annotated[str | None, typer.Option(help="Where to begin. The top by default.")] = None,
     task_input: Payload = None,
     input: Payload = None,
     correlation_id: Annotated[str | None, typer.Option(help="A new label.")] = None,
-    server: options.Server = options.DEFAULT_ADDRESS,
-    namespace: options.Namespace = options.DEFAULT_NAMESPACE,
     as_json: options.AsJson = False,
 ) -> None:
     """Run ended runs again from a task, or with another input."""
@@ -101,24 +102,26 @@ def rerun(
     async def command(run: Run) -> None:
         await run.rerun(task_id, correlation_id=correlation_id, **given)
 
-    _steer(command, ids, server, namespace, as_json)
+    _steer(command, ids, connection, as_json)
 
 
+@connected
 def skip(
+    connection: Connection,
     ids: Ids,
     ref: Annotated[str, typer.Option(help="The task's reference name.")],
     input: Payload = None,
     output: Payload = None,
-    server: options.Server = options.DEFAULT_ADDRESS,
-    namespace: options.Namespace = options.DEFAULT_NAMESPACE,
     as_json: options.AsJson = False,
 ) -> None:
     """Have runs pass by a task that they have not reached."""
     given = _payloads(ids, as_json, input=input, output=output)
-    _steer(lambda run: run.skip(ref, **given), ids, server, namespace, as_json)
+    _steer(lambda run: run.skip(ref, **given), ids, connection, as_json)
 
 
+@connected
 def signal(
+    connection: Connection,
     ids: Ids,
     ref: Annotated[str | None, typer.Option(help="The first open WAIT by default.")] = None,
     output: Payload = None,
@@ -126,8 +129,6 @@ def signal(
         Ending, typer.Option(case_sensitive=False, help="How the task ends.")
     ] = Ending.COMPLETED,
     reason: Reason = "",
-    server: options.Server = options.DEFAULT_ADDRESS,
-    namespace: options.Namespace = options.DEFAULT_NAMESPACE,
     as_json: options.AsJson = False,
 ) -> None:
     """End a waiting task in each run. A signal that comes early is kept."""
@@ -136,34 +137,35 @@ def signal(
     async def command(run: Run) -> dict[str, str | None]:
         return {"task_id": await run.signal(ref=ref, status=status, reason=reason, **given)}
 
-    _steer(command, ids, server, namespace, as_json)
+    _steer(command, ids, connection, as_json)
 
 
+@connected
 def delete(
+    connection: Connection,
     ids: Ids,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
-    server: options.Server = options.DEFAULT_ADDRESS,
-    namespace: options.Namespace = options.DEFAULT_NAMESPACE,
     as_json: options.AsJson = False,
 ) -> None:
     """End runs and erase them for good."""
     with reported(as_json=as_json):
         if not yes:
-            _confirm_deletion(ids, namespace)
+            _confirm_deletion(ids, connection.namespace)
 
     async def command(run: Run) -> dict[str, bool]:
         await run.delete()
         return {"deleted": True}
 
-    _steer(command, ids, server, namespace, as_json)
+    _steer(command, ids, connection, as_json)
 
 
-def _confirm_deletion(ids: list[str], namespace: str) -> None:
+def _confirm_deletion(ids: list[str], namespace: str | None) -> None:
     if "-" in ids or not sys.stdin.isatty():
         raise InvalidArgument("Deleting cannot be undone, and there is no way to ask. Add --yes.")
     count = len(set(ids))
     what = f"{count:,} workflows" if count > 1 else "this workflow"
-    print(f"Erase {what} from {namespace!r} for good? [y/N] ", end="", file=sys.stderr, flush=True)
+    where = f" from {namespace!r}" if namespace else ""
+    print(f"Erase {what}{where} for good? [y/N] ", end="", file=sys.stderr, flush=True)
     if sys.stdin.readline().strip().lower() not in ("y", "yes"):
         raise InvalidArgument("Nothing was deleted.")
 
@@ -178,9 +180,9 @@ def _payloads(ids: list[str], as_json: bool, **given: str | None) -> dict[str, A
         }
 
 
-def _steer(command: Command, ids: list[str], server: str, namespace: str, as_json: bool) -> None:
+def _steer(command: Command, ids: list[str], connection: Connection, as_json: bool) -> None:
     async def work() -> None:
-        async with options.connect(server, namespace) as client:
+        async with connection.client() as client:
             await steer_each(client, distinct, command, as_json=as_json)
 
     with reported(as_json=as_json):

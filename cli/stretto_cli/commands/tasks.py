@@ -6,12 +6,15 @@ import typer
 
 from stretto import InvalidArgument
 from stretto_cli.commands import options
+from stretto_cli.commands.connection import Connection, connected
 from stretto_cli.output import print_json, say, show
 from stretto_cli.render import render_log_line, render_queues, render_tasks
 from stretto_cli.running import perform
 
 
+@connected
 def tasks(
+    connection: Connection,
     workflow_id: options.WorkflowId,
     payloads: Annotated[
         bool, typer.Option("--payloads", help="With --json, add inputs and outputs.")
@@ -19,8 +22,6 @@ def tasks(
     superseded: Annotated[
         bool, typer.Option("--superseded", help="Add those that a restart or rerun set aside.")
     ] = False,
-    server: options.Server = options.DEFAULT_ADDRESS,
-    namespace: options.Namespace = options.DEFAULT_NAMESPACE,
     as_json: options.AsJson = False,
 ) -> None:
     """List a run's tasks, one line for each attempt."""
@@ -28,7 +29,7 @@ def tasks(
     async def work() -> None:
         if payloads and not as_json:
             raise InvalidArgument("A table has no room for payloads. Add --json.")
-        async with options.connect(server, namespace) as client:
+        async with connection.client() as client:
             listing = client.run(workflow_id).tasks(payloads=payloads, superseded=superseded)
             found = [task async for task in listing]
         if as_json:
@@ -39,16 +40,16 @@ def tasks(
     perform(work(), as_json=as_json)
 
 
+@connected
 def logs(
+    connection: Connection,
     task_id: Annotated[str, typer.Argument(metavar="TASK_ID", help="An id that `tasks` printed.")],
-    server: options.Server = options.DEFAULT_ADDRESS,
-    namespace: options.Namespace = options.DEFAULT_NAMESPACE,
     as_json: options.AsJson = False,
 ) -> None:
     """Print what was logged for one attempt at a task."""
 
     async def work() -> None:
-        async with options.connect(server, namespace) as client:
+        async with connection.client() as client:
             lines = await client.task_logs(task_id)
         if as_json:
             print_json(lines)
@@ -60,15 +61,15 @@ def logs(
     perform(work(), as_json=as_json)
 
 
+@connected
 def queues(
-    server: options.Server = options.DEFAULT_ADDRESS,
-    namespace: options.Namespace = options.DEFAULT_NAMESPACE,
+    connection: Connection,
     as_json: options.AsJson = False,
 ) -> None:
     """List each queue that has tasks or workers."""
 
     async def work() -> None:
-        async with options.connect(server, namespace) as client:
+        async with connection.client() as client:
             found = await client.queues()
         if as_json:
             print_json(found)

@@ -8,6 +8,7 @@ import typer
 
 from stretto import InvalidArgument, WorkflowStatus
 from stretto_cli.commands import options
+from stretto_cli.commands.connection import Connection, connected
 from stretto_cli.files import read_object
 from stretto_cli.output import print_json, say, show
 from stretto_cli.render import render_remaining, render_status
@@ -18,7 +19,9 @@ from stretto_model.limits import MAX_INT32, MAX_PRIORITY
 from stretto_model.statuses import OPEN_RUN
 
 
+@connected
 def start(
+    connection: Connection,
     name: Annotated[str, typer.Argument(help="A registered workflow.")],
     input: options.Input = "{}",
     wait: Annotated[bool, typer.Option("--wait", help="Wait, and print the output.")] = False,
@@ -39,14 +42,12 @@ def start(
             "--domain", metavar="TYPE=DOMAIN", help="Route a task type, or * for all. Repeatable."
         ),
     ] = None,
-    server: options.Server = options.DEFAULT_ADDRESS,
-    namespace: options.Namespace = options.DEFAULT_NAMESPACE,
     as_json: options.AsJson = False,
 ) -> None:
     """Start a workflow and print its id."""
 
     async def work() -> None:
-        async with options.connect(server, namespace) as client:
+        async with connection.client() as client:
             run = await client.start(
                 name,
                 read_object(input),
@@ -71,16 +72,16 @@ def start(
     perform(work(), as_json=as_json)
 
 
+@connected
 def status(
+    connection: Connection,
     workflow_id: options.WorkflowId,
-    server: options.Server = options.DEFAULT_ADDRESS,
-    namespace: options.Namespace = options.DEFAULT_NAMESPACE,
     as_json: options.AsJson = False,
 ) -> None:
     """Show a run; --json adds its payloads. Exits with 1 if it ended without completing."""
 
     async def work() -> None:
-        async with options.connect(server, namespace) as client:
+        async with connection.client() as client:
             run = client.run(workflow_id)
             info, counts = await run.info(payloads=as_json), (await run.remaining()).counts
         if as_json:
@@ -93,16 +94,16 @@ def status(
     perform(work(), as_json=as_json)
 
 
+@connected
 def remaining(
+    connection: Connection,
     workflow_id: options.WorkflowId,
-    server: options.Server = options.DEFAULT_ADDRESS,
-    namespace: options.Namespace = options.DEFAULT_NAMESPACE,
     as_json: options.AsJson = False,
 ) -> None:
     """Show what is done, running, retrying, waiting and not yet reached."""
 
     async def work() -> None:
-        async with options.connect(server, namespace) as client:
+        async with connection.client() as client:
             report = await client.run(workflow_id).remaining()
         if as_json:
             print_json(report)

@@ -1,27 +1,24 @@
 """Who may call, and in which namespace."""
 
-from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from stretto_model.errors import InvalidArgument
-from stretto_model.keys import DEFAULT_NAMESPACE, NAMESPACE_HEADER, check_namespace
+from stretto_access.browsers import refuse_web_pages
+from stretto_access.guard import Caller, Guard
+from stretto_access.roles import Role
+from stretto_control_plane import roles
+from stretto_control_plane.rest.table import Refusal, Route
+from stretto_serving.admission import authorize
+
+_NOBODY = Caller("", Role.READ)
 
 
-def admit(request: Request, *, linkable: bool) -> str:
-    """Gives the caller's namespace."""
-    if not linkable and _is_from_another_site(request):
-        raise HTTPException(
-            403, "A web page of another origin may not call this server. Call it from a program."
-        )
-    named = request.headers.getlist(NAMESPACE_HEADER)
-    if len(named) > 1:
-        raise InvalidArgument(f"Send {NAMESPACE_HEADER} once.")
-    return check_namespace(named[0]) if named else DEFAULT_NAMESPACE
-
-
-def _is_from_another_site(request: Request) -> bool:
-    headers = request.headers
-    own = f"{request.scope['scheme']}://{headers.get('host')}"
-    # An image or a link sends no Origin, and a poll is a GET that takes tasks.
-    site = headers.get("sec-fetch-site", "none")
-    return headers.get("origin", own) != own or site not in ("none", "same-origin")
+def admit(guard: Guard, request: Request, route: Route | Refusal) -> Caller:
+    if not guard.has_tokens:
+        refuse_web_pages(request.headers, linkable=isinstance(route, Refusal) or route.linkable)
+    if isinstance(route, Refusal):
+        return guard.admit(request.headers.items())
+    if (name := f"{route.method} {route.path}") in roles.OPEN_ROUTES:
+        return _NOBODY
+    caller = guard.admit(request.headers.items())
+    authorize(caller, roles.ROUTES, name)
+    return caller

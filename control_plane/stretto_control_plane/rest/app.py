@@ -2,17 +2,20 @@
 
 import asyncio
 import json
+from contextlib import nullcontext
 from functools import partial
 
 from starlette import routing
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
-from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import Response
+from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from stretto_access.errors import Denial
+from stretto_access.guard import Guard
+from stretto_access.open_calls import OpenCall
 from stretto_control_plane.plane import ControlPlane
 from stretto_control_plane.rest import answers
 from stretto_control_plane.rest.admission import admit
@@ -23,7 +26,6 @@ from stretto_control_plane.rest.routes import ROUTES
 from stretto_control_plane.rest.table import Handler, Refusal, Route
 from stretto_control_plane.rest.written import WrittenCache
 from stretto_model.errors import StrettoError
-from stretto_serving.listening import LOOPBACK
 
 WARNING_HEADER = "x-stretto-warning"
 # Clients and proxies limit the size of a response's headers.
@@ -31,13 +33,15 @@ _WARNINGS_IN_HEADERS = 6
 _WARNING_LENGTH = 500
 
 
-def build_app(plane: ControlPlane, closing: asyncio.Future[None]) -> Starlette:
+def build_app(plane: ControlPlane, guard: Guard, closing: asyncio.Future[None]) -> Starlette:
     written = WrittenCache(plane.queries)
 
     async def serve(route: Route, request: Request) -> Response:
         try:
-            call = Call(plane, written, closing, request, admit(request, linkable=route.linkable))
-            response = await route.handler(call, **await arguments(route, request))
+            caller = admit(guard, request, route)
+            call = Call(plane, guard, written, closing, request, caller.namespace)
+            with OpenCall(guard.calls_of(caller)) if caller.token_id else nullcontext():
+                response = await route.handler(call, **await arguments(route, request))
         except StrettoError as error:
             return answers.refusal(error)
         except ClientDisconnect:
@@ -46,17 +50,13 @@ def build_app(plane: ControlPlane, closing: asyncio.Future[None]) -> Starlette:
         return response
 
     routes = [_route(each.path, (each.method,), partial(serve, each)) for each in ROUTES]
-    routes += [_route(each.path, each.methods, partial(_refuse, each)) for each in REFUSALS]
+    routes += [_route(each.path, each.methods, partial(_refuse, guard, each)) for each in REFUSALS]
     # A fixed segment wins over a variable.
     routes.sort(key=lambda route: [part.startswith("{") for part in route.path.split("/")])
     app = Starlette(
         routes=routes,
-        middleware=[
-            # Another Host is a web page that has pointed its own name at this machine.
-            Middleware(TrustedHostMiddleware, allowed_hosts=[LOOPBACK, "localhost"]),
-            Middleware(_routing_undecoded),
-        ],
-        exception_handlers={HTTPException: _explain, Exception: _apologise},
+        middleware=[Middleware(_routing_undecoded)],
+        exception_handlers={Denial: _deny, HTTPException: _explain, Exception: _apologise},
     )
     app.router.redirect_slashes = False
     return app
@@ -89,8 +89,14 @@ def _add_warnings(response: Response, warnings: list[str]) -> None:
         response.headers.append(WARNING_HEADER, escaped[:_WARNING_LENGTH].strip())
 
 
-async def _refuse(refusal: Refusal, _: Request) -> Response:
+async def _refuse(guard: Guard, refusal: Refusal, request: Request) -> Response:
+    admit(guard, request, refusal)
     return answers.failure(refusal.status, refusal.message)
+
+
+async def _deny(_: Request, denial: Exception) -> Response:
+    assert isinstance(denial, Denial)
+    return JSONResponse(denial.http_body(), denial.http_status, denial.http_headers())
 
 
 async def _explain(request: Request, error: Exception) -> Response:

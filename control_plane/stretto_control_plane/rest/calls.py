@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from starlette.requests import Request
 
+from stretto_access.guard import Guard
 from stretto_control_plane.plane import ControlPlane
 from stretto_control_plane.rest.written import WrittenCache
 from stretto_model.errors import NotSupported
@@ -18,6 +19,7 @@ T = TypeVar("T")
 @dataclass
 class Call:
     plane: ControlPlane
+    guard: Guard
     written: WrittenCache
     # Done once the server is stopping.
     closing: asyncio.Future[None]

@@ -12,19 +12,19 @@ from stretto_control_plane.rest.refusals import REFUSALS
 from stretto_control_plane.rest.routes import GROUPS
 from stretto_control_plane.rest.shapes import Error
 from stretto_control_plane.rest.table import Route
-from stretto_model.keys import DEFAULT_NAMESPACE, NAMESPACE_HEADER
+from stretto_model.keys import NAMESPACE_HEADER
 
 _Json = dict[str, Any]
 
 _ABOUT = (
     "Conductor's REST API. Times are milliseconds since 1970, and 0 means not yet. "
-    f"The header `{NAMESPACE_HEADER}` names the namespace. "
+    f"The token selects the namespace, or else the header `{NAMESPACE_HEADER}`. "
     "Warnings come back in `x-stretto-warning` headers."
 )
 _NAMESPACE = {
     "name": NAMESPACE_HEADER,
     "in": "header",
-    "schema": {"type": "string", "default": DEFAULT_NAMESPACE},
+    "schema": {"type": "string"},
 }
 
 
@@ -41,7 +41,12 @@ def document() -> _Json:
         "info": {"title": "Stretto", "version": version("stretto"), "description": _ABOUT},
         "tags": [{"name": group} for group in GROUPS],
         "paths": paths,
-        "components": {"schemas": dict(sorted(schemas.items()))},
+        # A server may have no tokens.
+        "security": [{"token": []}, {}],
+        "components": {
+            "schemas": dict(sorted(schemas.items())),
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+        },
         # Not operations, or generated clients would offer them.
         "x-refused": [
             {

@@ -24,7 +24,7 @@ _CHARSETS = re.compile(r"(us-)?ascii|iso-8859-\d+|latin-?1|windows-125\d|utf-?(1
 
 async def arguments(route: Route, request: Request) -> dict[str, Any]:
     given = _parameters(route, request)
-    data = await _read(request)
+    data = await _read(request, route.max_bytes)
     if route.body:
         given["body"] = _decode(_as_utf8(data, request), route.body)
     return given
@@ -54,19 +54,21 @@ def _kinds(parameters: type[msgspec.Struct]) -> list[tuple[str, bool, bool]]:
     ]
 
 
-async def _read(request: Request) -> bytes:
+async def _read(request: Request, max_bytes: int | None) -> bytes:
     headers = request.headers
     if headers.get("content-encoding", "identity").lower() != "identity":
         raise HTTPException(415, "The body is compressed. Send it without a Content-Encoding.")
-    _check_size(int(headers.get("content-length", 0)))
+    _check_size(int(headers.get("content-length", 0)), max_bytes)
     chunks, size = [], 0
     async for chunk in request.stream():
-        _check_size(size := size + len(chunk))
+        _check_size(size := size + len(chunk), max_bytes)
         chunks.append(chunk)
     return b"".join(chunks)
 
 
-def _check_size(size: int) -> None:
+def _check_size(size: int, max_bytes: int | None) -> None:
+    if max_bytes and size > max_bytes:
+        raise HTTPException(413, f"This route takes a body of at most {max_bytes:,} bytes.")
     if size > MAX_BODY_BYTES:
         raise HTTPException(
             413,

@@ -16,8 +16,7 @@ def _refused(message: str, *requests: str, status: int = 501) -> list[Refusal]:
 
 
 REFUSALS = [
-    # On exactly 404, SDKs that have a key go on without a token, and workers without schemas.
-    *_refused("This server issues no tokens. Call it without one.", "/token", status=404),
+    # On exactly 404, workers go on without schemas.
     *_refused(
         "Stretto has no schema registry. Put the schema under `data` in the definition.",
         "/schema*",

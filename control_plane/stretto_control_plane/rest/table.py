@@ -28,6 +28,8 @@ class Route:
     nothing: str = ""
     # Whether a page of another site may link to it. It then must not touch a namespace.
     linkable: bool = False
+    # Of the body, where that is less than the server's limit.
+    max_bytes: int | None = None
 
     @cached_property
     def body(self) -> Any:

@@ -2,21 +2,32 @@
 
 from contextlib import AbstractAsyncContextManager
 
+from stretto_control_plane import roles
 from stretto_control_plane.plane import ControlPlane
 from stretto_control_plane.rpc.definitions import DefinitionService
+from stretto_control_plane.rpc.namespaces import NamespaceService
 from stretto_control_plane.rpc.tasks import TaskService
 from stretto_control_plane.rpc.workflows import WorkflowService
-from stretto_proto.v1 import definitions_pb2_grpc, tasks_pb2_grpc, workflows_pb2_grpc
+from stretto_proto.v1 import (
+    definitions_pb2_grpc,
+    namespaces_pb2_grpc,
+    tasks_pb2_grpc,
+    workflows_pb2_grpc,
+)
+from stretto_serving.admission import Entrance
 from stretto_serving.server import new_server, serving
 
-_SERVICES = [f"stretto.v1.{name}Service" for name in ("Definition", "Workflow", "Task")]
+_SERVICES = [
+    f"stretto.v1.{name}Service" for name in ("Definition", "Workflow", "Task", "Namespace")
+]
 
 
 def serve_grpc(
-    plane: ControlPlane, port: int, drain_seconds: float
-) -> AbstractAsyncContextManager[int]:
-    server = new_server()
+    plane: ControlPlane, entrance: Entrance, port: int, drain_seconds: float
+) -> AbstractAsyncContextManager[str]:
+    server = new_server(entrance, roles.RPCS)
     definitions_pb2_grpc.add_DefinitionServiceServicer_to_server(DefinitionService(plane), server)
     workflows_pb2_grpc.add_WorkflowServiceServicer_to_server(WorkflowService(plane), server)
     tasks_pb2_grpc.add_TaskServiceServicer_to_server(TaskService(plane), server)
-    return serving(server, _SERVICES, port, plane.problem, drain_seconds)
+    namespaces_pb2_grpc.add_NamespaceServiceServicer_to_server(NamespaceService(plane), server)
+    return serving(server, _SERVICES, entrance, port, plane.problem, drain_seconds)

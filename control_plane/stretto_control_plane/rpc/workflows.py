@@ -4,6 +4,7 @@ from contextlib import aclosing
 
 from stretto_control_plane.plane import ControlPlane
 from stretto_control_plane.queries import RunDetails, TaskDetails
+from stretto_control_plane.roles import role_for_steering
 from stretto_control_plane.rpc.messages import remaining_message, task_message, workflow_message
 from stretto_control_plane.rpc.requests import start_request, trial
 from stretto_control_plane.rpc.steering import Steering
@@ -12,7 +13,7 @@ from stretto_model.statuses import OPEN_RUN
 from stretto_proto.v1 import records_pb2
 from stretto_proto.v1 import workflows_pb2 as pb
 from stretto_proto.v1.workflows_pb2_grpc import WorkflowServiceServicer
-from stretto_serving.calls import Context, rpc
+from stretto_serving.calls import Context, require, rpc
 
 
 class WorkflowService(WorkflowServiceServicer):
@@ -152,6 +153,7 @@ class WorkflowService(WorkflowServiceServicer):
     async def SteerWorkflows(
         self, request: pb.SteerWorkflowsRequest, namespace: str, _: Context
     ) -> pb.SteerWorkflowsResponse:
+        require(role_for_steering(request))
         return pb.SteerWorkflowsResponse(refusals=await self._steering.many(namespace, request))
 
     @rpc

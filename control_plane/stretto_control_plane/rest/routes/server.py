@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from starlette.responses import HTMLResponse, Response
+from starlette.responses import HTMLResponse, JSONResponse, Response
 
+from stretto_access.guard import MAX_KEY_BYTES, Key
 from stretto_control_plane.rest import answers
 from stretto_control_plane.rest.calls import Call
 from stretto_control_plane.rest.shapes import Health
@@ -19,6 +20,12 @@ async def health(call: Call) -> Response:
     problem, repair = call.plane.problem(), call.plane.repair
     counts = {"restored": repair.restored, "mended": repair.mended}
     return answers.json(Health(not problem, problem, counts, [], []), 503 if problem else 200)
+
+
+@route("POST /api/token", dict[str, str], max_bytes=MAX_KEY_BYTES)
+async def exchange_key(call: Call, *, body: Key) -> Response:
+    """Give `{token}` for a token's id and secret. A server that has no tokens answers 404."""
+    return JSONResponse(call.guard.exchange(body), headers={"cache-control": "no-store"})
 
 
 @route("GET /api/version", str, linkable=True)

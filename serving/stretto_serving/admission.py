@@ -1,0 +1,64 @@
+"""Where a server listens, and who may call what there."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NoReturn
+
+import grpc
+
+from stretto_access.errors import Denial, Forbidden
+from stretto_access.guard import Caller, Guard
+from stretto_access.listening import Listening
+from stretto_access.roles import Role
+
+# The role that each call needs. None admits any token. What is not listed is refused.
+Needs = Mapping[str, Role | None]
+
+admitted: ContextVar[tuple[Guard, Caller]] = ContextVar("admitted")
+
+_HEALTH = "/grpc.health.v1.Health/"
+_REFLECTION = "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo"
+
+
+@dataclass(frozen=True)
+class Entrance:
+    """By default: on loopback, for anyone."""
+
+    listening: Listening = field(default_factory=Listening)
+    guard: Guard = field(default_factory=Guard)
+
+
+def authorize(caller: Caller, needs: Needs, call: str) -> None:
+    if call not in needs:
+        raise Forbidden("No role allows this call, since the server declares none for it.")
+    if needed := needs[call]:
+        caller.require(needed)
+
+
+class Admission(grpc.aio.ServerInterceptor):  # type: ignore[type-arg]
+    """Decides from the headers, so a refused call's message is never read."""
+
+    def __init__(self, guard: Guard, needs: Needs) -> None:
+        self._guard = guard
+        self._needs = {_REFLECTION: None, **needs}
+
+    async def intercept_service(
+        self, continuation: Callable[[Any], Awaitable[Any]], handler_call_details: Any
+    ) -> Any:
+        method = handler_call_details.method
+        handler = await continuation(handler_call_details)
+        if handler is None or method.startswith(_HEALTH):
+            return handler
+        try:
+            caller = self._guard.admit(handler_call_details.invocation_metadata)
+            authorize(caller, self._needs, method)
+        except Denial as denial:
+            return grpc.stream_stream_rpc_method_handler(partial(_deny, denial))
+        admitted.set((self._guard, caller))
+        return handler
+
+
+async def _deny(denial: Denial, _: object, context: Any) -> NoReturn:
+    await denial.abort(context)

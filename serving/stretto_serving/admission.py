@@ -37,7 +37,7 @@ def authorize(caller: Caller, needs: Needs, call: str) -> None:
         caller.require(needed)
 
 
-class Admission(grpc.aio.ServerInterceptor):  # type: ignore[type-arg]
+class Admission(grpc.aio.ServerInterceptor):
     """Decides from the headers, so a refused call's message is never read."""
 
     def __init__(self, guard: Guard, needs: Needs) -> None:

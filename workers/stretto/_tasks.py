@@ -3,13 +3,14 @@
 import inspect
 from collections.abc import Callable
 from contextvars import ContextVar
-from functools import update_wrapper
+from functools import cached_property, update_wrapper
 from typing import Any, Generic, ParamSpec, TypeVar, overload
 
 from msgspec import Struct
 
 from stretto._calls.call import to_json
-from stretto_model.errors import StrettoError
+from stretto._wire import Mismatch, WireType, annotations_of
+from stretto_model.errors import InvalidArgument, StrettoError
 from stretto_model.limits import MAX_NAME_LENGTH
 from stretto_proto.v1.tasks_pb2 import Delivery
 
@@ -72,24 +73,49 @@ class Task(Generic[P, T]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> T:
         return self.function(*args, **kwargs)
 
+    @cached_property
+    def _types(self) -> dict[str, WireType]:
+        # On first use, since an annotation may name a class that is defined further down.
+        annotations = annotations_of(self.function)
+        try:
+            return {name: WireType(annotations.get(name, Any)) for name in (*self._names, "return")}
+        except TypeError as error:
+            raise TerminalError(f"Change the annotations of {self.name!r}. {error}") from None
+
     def arguments(self, inputs: dict[str, Any]) -> dict[str, Any]:
-        """Inputs that it has no parameter for are left out."""
+        """As their annotated types. Inputs that it has no parameter for are left out."""
         if missing := self._required - inputs.keys():
             raise TerminalError(
                 f"The task {self.name!r} needs the input {', '.join(sorted(missing))}, and got: "
                 f"{', '.join(inputs) or 'none'}. Add it to inputParameters, or give it a default."
             )
-        if self._takes_all:
-            return inputs
-        return {name: value for name, value in inputs.items() if name in self._names}
+        types, arguments = self._types, {}
+        for name, value in inputs.items():
+            if name in self._names:
+                try:
+                    arguments[name] = types[name].read(value)
+                except Mismatch as error:
+                    # Wiring gives null for what is missing, which is what a default is for.
+                    if value is not None or name in self._required:
+                        raise TerminalError(
+                            f"The input {name!r} of {self.name!r} {error}"
+                        ) from None
+            elif self._takes_all:
+                arguments[name] = value
+        return arguments
 
-
-def output_json(value: object) -> str:
-    """An output is an object, so any other value goes under `result`."""
-    if value is None:
-        return ""
-    text = to_json(value, "The task's output")
-    return text if text.startswith("{") else f'{{"result":{text}}}'
+    def output_json(self, value: object) -> str:
+        """Checked against the annotation. An output is an object, so others go under `result`."""
+        try:
+            text = "null" if value is None else to_json(value, "The task's output")
+            self._types["return"].check(text)
+        except InvalidArgument as error:
+            raise TerminalError(error) from None
+        except Mismatch as error:
+            raise TerminalError(f"The result of {self.name!r} {error}") from None
+        if value is None:
+            return ""
+        return text if text.startswith("{") else f'{{"result":{text}}}'
 
 
 @overload

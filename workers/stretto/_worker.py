@@ -13,7 +13,7 @@ from typing import Any, Self
 
 from stretto._client import Client
 from stretto._link import Link
-from stretto._tasks import Task, TerminalError, current_attempt, output_json
+from stretto._tasks import Task, TerminalError, current_attempt
 from stretto_model import payloads
 from stretto_model.clock import now_ms
 from stretto_model.errors import InvalidArgument
@@ -179,10 +179,7 @@ class Worker:
         result = pb.TaskResult(task_id=delivery.task_id, token=delivery.token)
         try:
             value = await self._call(attempt.handler, payloads.decode(delivery.input_json))
-            try:
-                result.output_json = output_json(value)
-            except InvalidArgument as error:
-                raise TerminalError(error) from None
+            result.output_json = attempt.handler.output_json(value)
             result.status = records_pb2.TASK_STATUS_COMPLETED
         except TerminalError as error:
             logger.error("%s failed for good: %s", _describe(delivery), error)

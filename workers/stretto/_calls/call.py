@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 from google.protobuf.message import Message
 
+from stretto._wire import dump_model, encode
 from stretto_model import payloads
 from stretto_model.errors import InvalidArgument
 from stretto_model.limits import MAX_PAYLOAD_BYTES
@@ -32,10 +33,11 @@ class Call(Generic[T]):
 
 def to_json(value: object, what: str, limit: int = MAX_PAYLOAD_BYTES) -> str:
     try:
-        encoded = payloads.encode(value)
+        encoded = encode(value)
         if b"null" in encoded:
             # NaN and infinity have just been written as null, without a word.
-            json.dumps(msgspec.to_builtins(value), allow_nan=False, default=repr)
+            plain = msgspec.to_builtins(value, enc_hook=dump_model)
+            json.dumps(plain, allow_nan=False, default=repr)
     except (TypeError, ValueError, RecursionError) as error:
         raise InvalidArgument(f"{what} cannot be written as JSON: {error}") from None
     payloads.check_size(len(encoded), what, limit)

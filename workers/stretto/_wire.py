@@ -1,0 +1,114 @@
+"""Reads JSON as annotated Python types. Pydantic is used only if the program has imported it."""
+
+import inspect
+import sys
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from types import SimpleNamespace
+from typing import Any, Never, NoReturn, get_args, get_origin, get_type_hints
+
+import msgspec
+
+from stretto_model import payloads
+
+
+class Mismatch(ValueError):
+    """A value is not of its declared type."""
+
+
+def is_model(kind: object) -> bool:
+    base = getattr(sys.modules.get("pydantic"), "BaseModel", ())
+    return isinstance(kind, type) and issubclass(kind, base)
+
+
+def dump_model(value: Any) -> Any:
+    if not is_model(type(value)):
+        raise TypeError(f"Encoding objects of type {type(value).__name__} is unsupported")
+    return value.model_dump(mode="json", by_alias=True)
+
+
+encode = msgspec.json.Encoder(enc_hook=dump_model).encode
+
+
+def _read_model(kind: Any, value: Any) -> Any:
+    # msgspec checks that whatever this gives is an instance of the type.
+    return kind.model_validate_json(payloads.encode(value)) if is_model(kind) else value
+
+
+def type_name(annotation: Any) -> str:
+    plain = isinstance(annotation, type) and not get_args(annotation)
+    return annotation.__name__ if plain else str(annotation).replace("typing.", "")
+
+
+class WireType:
+    """One annotation, ready to check values."""
+
+    def __init__(self, annotation: Any) -> None:
+        self.annotation = annotation
+        self._is_open = annotation is Any or annotation is object
+        self._adapter: Any = None
+        self._decode: Callable[[bytes | str], Any]
+        try:
+            self._decode = msgspec.json.Decoder(annotation, dec_hook=_read_model).decode
+        except (TypeError, NameError) as error:
+            # Pydantic can tell the members of a union of models apart, and msgspec cannot.
+            if not _holds_model(annotation):
+                raise TypeError(
+                    f"{type_name(annotation)} cannot be read from JSON: {error}"
+                ) from None
+            self._adapter = sys.modules["pydantic"].TypeAdapter(annotation)
+            self._decode = self._adapter.validate_json
+
+    def read(self, value: Any) -> Any:
+        """Converts a value that was decoded from JSON."""
+        if self._is_open or (type(value) is self.annotation and type(value) in (int, str, bool)):
+            return value
+        return self._parse(payloads.encode(value))
+
+    def check(self, text: str) -> None:
+        if not self._is_open:
+            self._parse(text)
+
+    def _parse(self, text: bytes | str) -> Any:
+        try:
+            return self._decode(text)
+        except (msgspec.ValidationError, ValueError) as error:
+            raise Mismatch(f"is not {type_name(self.annotation)}: {error}") from None
+
+    def schema(self, definitions: dict[str, Any]) -> dict[str, Any]:
+        """Its JSON Schema. The classes that it refers to are added to `definitions`."""
+
+        def hoisted(schema: dict[str, Any]) -> dict[str, Any]:
+            definitions.update(schema.pop("$defs", {}))
+            return schema
+
+        def of_class(kind: Any) -> dict[str, Any]:
+            # The hook may not answer with an empty schema.
+            return hoisted(kind.model_json_schema()) if is_model(kind) else {"title": "anything"}
+
+        if self._adapter:
+            return hoisted(self._adapter.json_schema())
+        return hoisted(msgspec.json.schema(self.annotation, schema_hook=of_class))
+
+
+def _holds_model(annotation: Any) -> bool:
+    return is_model(annotation) or any(map(_holds_model, get_args(annotation)))
+
+
+def annotations_of(function: Callable[..., Any]) -> dict[str, Any]:
+    """By parameter, and under `return`. Those that name what is not defined are left out."""
+    signature = inspect.signature(function)
+    written = {name: each.annotation for name, each in signature.parameters.items()}
+    written["return"] = signature.return_annotation
+    names = getattr(inspect.unwrap(function), "__globals__", {})
+    found: dict[str, Any] = {}
+    for name, annotation in written.items():
+        if annotation is not signature.empty:
+            with suppress(NameError):
+                one = SimpleNamespace(__annotations__={name: annotation})
+                found |= get_type_hints(one, names, include_extras=True)
+    if get_origin(result := found.get("return")) in (Awaitable, Coroutine):
+        found["return"] = get_args(result)[-1]
+    elif result in (NoReturn, Never):
+        found["return"] = type(None)
+    return found

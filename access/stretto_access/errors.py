@@ -2,9 +2,12 @@
 
 import math
 from typing import Any, ClassVar, NoReturn
+from urllib.parse import urlencode
 
 import grpc
 from google.rpc import error_details_pb2, status_pb2
+
+from stretto_access.names import SIGN_IN_PATH
 
 
 class BadSettings(ValueError):
@@ -54,6 +57,10 @@ class BadRequest(Denial):
     code, grpc_code, http_status = "INVALID_ARGUMENT", grpc.StatusCode.INVALID_ARGUMENT, 400
 
 
+class UnknownNamespace(BadRequest):
+    pass
+
+
 class InvalidToken(Denial):
     code, grpc_code, http_status = "UNAUTHENTICATED", grpc.StatusCode.UNAUTHENTICATED, 401
     conductor_error = "INVALID_TOKEN"
@@ -61,6 +68,19 @@ class InvalidToken(Denial):
 
 class ExpiredToken(InvalidToken):
     conductor_error = "EXPIRED_TOKEN"
+
+
+class SignInFirst(Denial):
+    """Sends a browser to the sign-in page, and from there back to `page`."""
+
+    code, grpc_code, http_status = "UNAUTHENTICATED", grpc.StatusCode.UNAUTHENTICATED, 303
+
+    def __init__(self, message: str, page: str, problem: str) -> None:
+        super().__init__(message)
+        self._query = {"next": page} | ({"problem": problem} if problem else {})
+
+    def http_headers(self) -> dict[str, str]:
+        return {"Location": f"{SIGN_IN_PATH}?{urlencode(self._query, errors='replace')}"}
 
 
 class Forbidden(Denial):

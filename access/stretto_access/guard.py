@@ -58,7 +58,7 @@ class Guard:
 
     def __init__(self, token_file: str | Path | None = None, *, peers: bool = False) -> None:
         self._path = None if token_file is None else Path(token_file)
-        self._peers = peers
+        self.admits_peers = peers
         self._content: bytes | None = None
         self._tokens: dict[str, Token] = {}
         self._calls: defaultdict[str, set[OpenCall]] = defaultdict(set)
@@ -95,10 +95,15 @@ class Guard:
         remember it, and it ends when the key does."""
         if not self._path:
             raise NoTokens("This server has no tokens. Call it without one.")
-        token = self._token(key.key_secret)
-        if token.id != key.key_id or token.namespace is None:
+        if self.user_token(key.key_secret).id != key.key_id:
             raise InvalidToken("keyId is not this token's id. `stretto token list` shows the ids.")
         return {"token": key.key_secret}
+
+    def user_token(self, secret: str) -> Token:
+        token = self._token(secret)
+        if token.namespace is None:
+            raise InvalidToken("That is a server's credential. Give a user's token to the router.")
+        return token
 
     def calls_of(self, caller: Caller) -> set[OpenCall]:
         """Its members are cut off once the caller's token is revoked or expires."""
@@ -131,10 +136,10 @@ class Guard:
 
     def _token(self, secret: str) -> Token:
         token = self._tokens.get(id_of(secret) or "")
-        if token is None or not token.matches(secret) or (token.role is None) != self._peers:
+        if token is None or not token.matches(secret) or (token.role is None) != self.admits_peers:
             raise InvalidToken(
                 "This server takes calls only from other servers. Call the router."
-                if self._peers
+                if self.admits_peers
                 else _UNKNOWN
             )
         if denial := _objection(token):

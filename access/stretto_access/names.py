@@ -1,4 +1,4 @@
-"""The headers that say who calls, and what a namespace may be called."""
+"""The headers and cookies that say who calls, and what a namespace may be called."""
 
 import re
 
@@ -8,6 +8,9 @@ NAMESPACE_HEADER = "x-stretto-namespace"
 # From a router to its cluster.
 ROLE_HEADER = "x-stretto-role"
 IDENTITY_HEADERS = frozenset({TOKEN_HEADER, CONDUCTOR_TOKEN_HEADER, NAMESPACE_HEADER, ROLE_HEADER})
+
+TOKEN_COOKIE, NAMESPACE_COOKIE = "stretto_token", "stretto_namespace"
+SIGN_IN_PATH, SIGN_OUT_PATH, STATIC_PREFIX = "/sign-in", "/sign-out", "/static/"
 
 DEFAULT_NAMESPACE = "default"
 NAMESPACE = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}")

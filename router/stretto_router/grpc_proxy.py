@@ -10,7 +10,7 @@ import grpc
 
 from stretto_access.errors import Denial
 from stretto_access.guard import Caller
-from stretto_access.names import IDENTITY_HEADERS
+from stretto_access.names import IDENTITY_HEADERS, ROLE_HEADER
 from stretto_access.open_calls import OpenCall
 from stretto_router.kinds import Kind, kind_of_rpc
 from stretto_router.planes import Plane
@@ -30,7 +30,9 @@ class GrpcProxy(grpc.GenericRpcHandler):
     def service(self, details: Any) -> "grpc.RpcMethodHandler[bytes, bytes]":
         kind = kind_of_rpc(details.method)
         try:
-            caller = self._routes.admit(details.invocation_metadata, kind)
+            headers = [each for each in details.invocation_metadata if each[0] != ROLE_HEADER]
+            caller = self._routes.guard.admit(headers)
+            self._routes.admit(caller, kind)
         except Denial as denial:
             # As a stream, so that its message is never read.
             return grpc.stream_stream_rpc_method_handler(partial(_deny, denial))

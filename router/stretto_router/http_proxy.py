@@ -8,12 +8,12 @@ from aiohttp import web
 from multidict import CIMultiDictProxy
 from yarl import URL
 
-from stretto_access.browsers import refuse_web_pages
-from stretto_access.errors import BadRequest, Denial
-from stretto_access.guard import MAX_KEY_BYTES, Key
-from stretto_access.names import IDENTITY_HEADERS
+from stretto_access import browsers, sign_in
+from stretto_access.errors import BadRequest, Denial, SignInFirst, UnknownNamespace
+from stretto_access.guard import MAX_KEY_BYTES, Caller, Key
+from stretto_access.names import IDENTITY_HEADERS, ROLE_HEADER
 from stretto_access.open_calls import OpenCall
-from stretto_router.kinds import kind_of_request
+from stretto_router.kinds import Kind, kind_of_request
 from stretto_router.routes import Routes
 
 # They describe one connection, and not the request.
@@ -34,16 +34,19 @@ class HttpProxy:
         try:
             if not path.startswith("/"):
                 raise BadRequest("Ask for a path that begins with a slash.")
-            health = method == "GET" and path in ("/health", "/api/health")
-            if not guard.has_tokens:
-                page = method == "GET" and not path.startswith("/api/")
-                refuse_web_pages(request.headers, linkable=health or page)
-            if health:
+            browsers.check_host(guard, request.headers)
+            if method == "GET" and path in ("/health", "/api/health"):
                 return self._health()
             if method == "POST" and path.removesuffix("/") == "/api/token":
                 answer = guard.exchange(await _key(request))
                 return web.json_response(answer, headers={"Cache-Control": "no-store"})
-            return await self._forward(request, path)
+            if method == "POST" and path in sign_in.FORMS:
+                body = await _small_body(request, sign_in.MAX_FORM_BYTES)
+                headers = sign_in.answer_form(guard, path, request.headers, body)
+                return web.Response(status=sign_in.SEE_OTHER, headers=headers)
+            kind = kind_of_request(method, path)
+            caller = None if browsers.is_open_page(method, path) else self._admit(request, kind)
+            return await self._forward(request, caller, kind)
         except Denial as denial:
             return web.json_response(
                 denial.http_body(), status=denial.http_status, headers=denial.http_headers()
@@ -64,25 +67,43 @@ class HttpProxy:
             }
         )
 
-    async def _forward(self, request: web.BaseRequest, path: str) -> web.StreamResponse:
-        kind = kind_of_request(request.method, path)
+    def _admit(self, request: web.BaseRequest, kind: Kind) -> Caller:
+        target = request.rel_url.raw_path_qs
+        page = target if request.method == "GET" and not target.startswith("/api/") else None
         headers = [(name.lower(), value) for name, value in request.headers.items()]
-        caller = self._routes.admit(headers, kind)
+        headers = [each for each in headers if each[0] != ROLE_HEADER]
+        caller = browsers.admit_request(self._routes.guard, headers, page=page)
+        try:
+            self._routes.admit(caller, kind)
+        except UnknownNamespace as denial:
+            if page and browsers.wants_page(request.headers):
+                raise SignInFirst(str(denial), page, "namespace") from None
+            raise
+        return caller
+
+    async def _forward(
+        self, request: web.BaseRequest, caller: Caller | None, kind: Kind
+    ) -> web.StreamResponse:
         response = None
         try:
             with OpenCall() as call:
-                plane, identity = await self._routes.connect(call, caller, kind)
+                if caller:
+                    plane, identity = await self._routes.connect(call, caller, kind)
+                else:
+                    # Without the router's credential, so the cluster shows only what is open.
+                    plane, identity = self._routes.any_plane(), []
+                    call.join(plane.calls)
                 _invite_body(request)
                 try:
                     async with plane.session.request(
                         request.method,
                         URL(plane.url + request.rel_url.raw_path_qs, encoded=True),
-                        headers=identity + _end_to_end(request.headers, IDENTITY_HEADERS),
+                        headers=identity + _onward(request.headers),
                         data=_body(request),
                         allow_redirects=False,
                     ) as upstream:
                         # The caller's token is good, so it must not hear otherwise.
-                        if upstream.status == 401:
+                        if upstream.status == 401 and caller:
                             raise plane.lost("it refuses the router's credential")
                         status, passed = upstream.status, _end_to_end(upstream.headers)
                         if upstream.content.is_eof():
@@ -108,6 +129,12 @@ def _end_to_end(headers: CIMultiDictProxy[str], also: Iterable[str] = ()) -> lis
     return [(name, value) for name, value in headers.items() if name.lower() not in dropped]
 
 
+def _onward(headers: CIMultiDictProxy[str]) -> list[tuple[str, str]]:
+    passed = _end_to_end(headers, {*IDENTITY_HEADERS, "cookie"})
+    cookies = browsers.without_our_cookies("; ".join(headers.getall("cookie", ())))
+    return [*passed, ("Cookie", cookies)] if cookies else passed
+
+
 def _invite_body(request: web.BaseRequest) -> None:
     if request.headers.get("expect", "").lower() == "100-continue" and request.transport:
         request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
@@ -131,12 +158,17 @@ async def _relay(
         pass
 
 
-async def _key(request: web.BaseRequest) -> Key:
+async def _small_body(request: web.BaseRequest, max_bytes: int) -> bytes:
     _invite_body(request)
     body = b""
-    while chunk := await request.content.read(MAX_KEY_BYTES):
-        if len(body := body + chunk) > MAX_KEY_BYTES:
-            raise BadRequest(f"A key and its secret take at most {MAX_KEY_BYTES:,} bytes.")
+    while chunk := await request.content.read(max_bytes):
+        if len(body := body + chunk) > max_bytes:
+            raise BadRequest(f"This route takes a body of at most {max_bytes:,} bytes.")
+    return body
+
+
+async def _key(request: web.BaseRequest) -> Key:
+    body = await _small_body(request, MAX_KEY_BYTES)
     try:
         return msgspec.json.decode(body or b"{}", type=Key)
     except (msgspec.DecodeError, UnicodeError, RecursionError):

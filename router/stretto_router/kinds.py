@@ -1,10 +1,13 @@
 """What the router must know of a call without reading its messages."""
 
+import pkgutil
 import re
+from importlib import import_module
 
+from google.protobuf.descriptor import MethodDescriptor
 from msgspec import Struct
 
-from stretto_proto.v1 import definitions_pb2, namespaces_pb2, tasks_pb2, workflows_pb2
+from stretto_proto import v1
 
 
 class Kind(Struct, frozen=True):
@@ -20,21 +23,29 @@ _UNKNOWN_RPC = Kind(streams=True)
 _REST_START = re.compile(r"/api/workflow(/execute/.*|/(?!test/?$)[^/]*)?/?", re.DOTALL)
 
 
-def _known_rpcs() -> dict[str, Kind]:
-    kinds = {}
-    for file in (definitions_pb2, namespaces_pb2, tasks_pb2, workflows_pb2):
-        for service in file.DESCRIPTOR.services_by_name.values():
-            for method in service.methods:
-                looks = method.name.startswith(("Get", "List", "Watch"))
-                kinds[f"/{service.full_name}/{method.name}"] = Kind(
-                    starts=method.name in ("StartWorkflow", "ExecuteWorkflow"),
-                    may_open=file is workflows_pb2 and not looks,
-                    streams=method.client_streaming or method.server_streaming,
-                )
-    return kinds
+def described_rpcs() -> dict[str, MethodDescriptor]:
+    """Every method of the API, by the path that calls it."""
+    names = [each.name for each in pkgutil.iter_modules(v1.__path__) if each.name.endswith("_pb2")]
+    files = [import_module(f"{v1.__name__}.{name}").DESCRIPTOR for name in names]
+    return {
+        f"/{service.full_name}/{method.name}": method
+        for file in files
+        for service in file.services_by_name.values()
+        for method in service.methods
+    }
 
 
-_RPCS = _known_rpcs()
+def _kind(method: MethodDescriptor) -> Kind:
+    looks = method.name.startswith(("Get", "List", "Search", "Watch"))
+    cannot_open = ("DefinitionService", "NamespaceService", "TaskService")
+    return Kind(
+        starts=method.name in ("StartWorkflow", "ExecuteWorkflow"),
+        may_open=not looks and method.containing_service.name not in cannot_open,
+        streams=method.client_streaming or method.server_streaming,
+    )
+
+
+_RPCS = {path: _kind(method) for path, method in described_rpcs().items()}
 
 
 def kind_of_rpc(method: str) -> Kind:

@@ -1,16 +1,14 @@
 """Admits a call and finds its control plane, the same for gRPC and HTTP."""
 
 import asyncio
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Mapping
 
-from stretto_access.errors import BadRequest, Unreachable
+from stretto_access.errors import UnknownNamespace, Unreachable
 from stretto_access.guard import Caller, Guard
-from stretto_access.names import ROLE_HEADER
 from stretto_access.open_calls import OpenCall
 from stretto_router.clusters import Cluster
 from stretto_router.kinds import Kind
-from stretto_router.planes import Plane
+from stretto_router.planes import Plane, cluster_is_away
 from stretto_router.quotas import Quotas
 from stretto_router.table import NamespaceSettings
 
@@ -39,9 +37,8 @@ class Routes:
         # The file holds a table that is not in force.
         self.table_refused = False
 
-    def admit(self, headers: Iterable[tuple[str, Any]], kind: Kind) -> Caller:
+    def admit(self, caller: Caller, kind: Kind) -> None:
         """Before any of the body is read."""
-        caller = self.guard.admit([each for each in headers if each[0] != ROLE_HEADER])
         tenant = self._tenant(caller)
         if kind.starts and not tenant.settings.accept_starts:
             raise Unreachable(
@@ -50,7 +47,6 @@ class Routes:
                 _CLOSED_RETRY_SECONDS,
             )
         tenant.quotas.count(tenant.settings, starts=kind.starts)
-        return caller
 
     async def connect(
         self, call: OpenCall, caller: Caller, kind: Kind
@@ -73,10 +69,18 @@ class Routes:
         call.join(plane.calls)
         return plane, cluster.identity(caller)
 
+    def any_plane(self) -> Plane:
+        """For what belongs to no namespace."""
+        planes = (plane for cluster in self.clusters.values() for plane in cluster.planes)
+        plane = max(planes, key=lambda each: (each.healthy, not each.silent))
+        if plane.silent:
+            raise cluster_is_away()
+        return plane
+
     def _tenant(self, caller: Caller) -> Tenant:
         if tenant := self.tenants.get(caller.namespace):
             return tenant
-        raise BadRequest(
+        raise UnknownNamespace(
             f"The router has no namespace {caller.namespace!r}. Check the name, or ask the "
             "operator to add it to the table."
         )

@@ -16,9 +16,10 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from stretto_access.errors import Denial
 from stretto_access.guard import Guard
 from stretto_access.open_calls import OpenCall
+from stretto_access.sign_in import FORMS
 from stretto_control_plane.plane import ControlPlane
 from stretto_control_plane.rest import answers
-from stretto_control_plane.rest.admission import admit
+from stretto_control_plane.rest.admission import admit, answer_sign_in
 from stretto_control_plane.rest.calls import Call
 from stretto_control_plane.rest.reading import arguments
 from stretto_control_plane.rest.refusals import REFUSALS
@@ -51,6 +52,7 @@ def build_app(plane: ControlPlane, guard: Guard, closing: asyncio.Future[None]) 
 
     routes = [_route(each.path, (each.method,), partial(serve, each)) for each in ROUTES]
     routes += [_route(each.path, each.methods, partial(_refuse, guard, each)) for each in REFUSALS]
+    routes += [_route(each, ("POST",), partial(answer_sign_in, guard, each)) for each in FORMS]
     # A fixed segment wins over a variable.
     routes.sort(key=lambda route: [part.startswith("{") for part in route.path.split("/")])
     app = Starlette(

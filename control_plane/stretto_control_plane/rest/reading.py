@@ -24,7 +24,7 @@ _CHARSETS = re.compile(r"(us-)?ascii|iso-8859-\d+|latin-?1|windows-125\d|utf-?(1
 
 async def arguments(route: Route, request: Request) -> dict[str, Any]:
     given = _parameters(route, request)
-    data = await _read(request, route.max_bytes)
+    data = await read_body(request, route.max_bytes)
     if route.body:
         given["body"] = _decode(_as_utf8(data, request), route.body)
     return given
@@ -54,7 +54,7 @@ def _kinds(parameters: type[msgspec.Struct]) -> list[tuple[str, bool, bool]]:
     ]
 
 
-async def _read(request: Request, max_bytes: int | None) -> bytes:
+async def read_body(request: Request, max_bytes: int | None) -> bytes:
     headers = request.headers
     if headers.get("content-encoding", "identity").lower() != "identity":
         raise HTTPException(415, "The body is compressed. Send it without a Content-Encoding.")

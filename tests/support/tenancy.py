@@ -1,0 +1,34 @@
+"""Servers that ask for tokens, in the test's process."""
+
+from contextlib import asynccontextmanager
+from types import SimpleNamespace
+
+from stretto_access.listening import Listening
+from stretto_cli.embedded import embedded_backends, serve_engine
+from stretto_cli.entrances import open_entrance
+from support.routers import cluster, issue_credential, routing, write_table
+from support.services import unique
+
+
+@asynccontextmanager
+async def guarded_server(folder, *, users=None, peers=None, tls=None):
+    """`users` and `peers` are token files."""
+    entrance = open_entrance(Listening(tls=tls), users=users, peers=peers)
+    async with (
+        embedded_backends(folder / unique("data"), 10) as backends,
+        serve_engine(backends, 0, 0, entrance=entrance) as (address, http_address),
+    ):
+        yield SimpleNamespace(address=address, http_address=http_address)
+
+
+@asynccontextmanager
+async def routed_server(folder, users, namespaces):
+    """A router that has the users' tokens. Its one server, `behind` it, admits only the router."""
+    credential = issue_credential(routers := folder / "routers.json")
+    async with guarded_server(folder, peers=routers) as server:
+        clusters = {"a": cluster(server, credential_file=credential)}
+        homes = dict.fromkeys(namespaces, "a")
+        table = write_table(folder / "router.toml", clusters, homes, token_file=users)
+        async with routing(table) as router:
+            router.behind = server
+            yield router

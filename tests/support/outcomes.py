@@ -84,3 +84,18 @@ async def child_of(stage, run, ref):
 
 async def is_idle(stage, task_type, **options):
     return not await stage.poll(task_type, seconds=0.2, **options)
+
+
+async def log_of(stage, run, ref="t"):
+    """The lines of the ref's last attempt."""
+    attempt = (await attempts(run, ref))[-1]
+    return [line.text for line in await stage.client.task_logs(attempt.task_id)]
+
+
+async def progress_of(run, ref="t"):
+    """Waits until the ref's last attempt shows an output."""
+
+    async def probe():
+        return (made := await attempts(run, ref)) and made[-1].output
+
+    return await eventually(probe)

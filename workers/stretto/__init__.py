@@ -3,6 +3,7 @@
 from stretto._blocking import BlockingClient, BlockingRun
 from stretto._calls.starts import Mock
 from stretto._client import Client, Run
+from stretto._context import CallBackLater, TaskContext, TerminalError, current_task
 from stretto._credentials import Tls
 from stretto._records import (
     DryRun,
@@ -14,7 +15,8 @@ from stretto._records import (
     WorkflowFailed,
     WorkflowInfo,
 )
-from stretto._tasks import Task, TaskContext, TerminalError, current_task, task
+from stretto._tasks import Task, task
+from stretto._trial import TaskTrial, TrialResult
 from stretto._worker import Worker
 from stretto_model.errors import (
     AlreadyExists,
@@ -39,6 +41,7 @@ __all__ = [
     "AlreadyExists",
     "BlockingClient",
     "BlockingRun",
+    "CallBackLater",
     "Client",
     "ControlTask",
     "DryRun",
@@ -63,8 +66,10 @@ __all__ = [
     "TaskContext",
     "TaskInfo",
     "TaskStatus",
+    "TaskTrial",
     "TerminalError",
     "Tls",
+    "TrialResult",
     "Unauthenticated",
     "Unavailable",
     "WaitReason",

@@ -46,6 +46,7 @@ class Link:
         self._goodbye: pb.Goodbye | None = None
         self._unacknowledged: dict[tuple[str, str], tuple[pb.TaskResult, str]] = {}
         self._results: list[pb.TaskResult] = []
+        self._beats: dict[str, pb.Heartbeat] = {}
         self._lines = deque[pb.LogLine]()
         self._next = pb.StreamTasksRequest()
         self._has_news = asyncio.Event()
@@ -65,9 +66,11 @@ class Link:
         self._results.append(result)
         self._has_news.set()
 
-    def beat(self, delivery: pb.Delivery) -> None:
+    def beat(self, delivery: pb.Delivery, progress: str) -> None:
         if self.connected.is_set():
-            self._next.heartbeats.add(task_id=delivery.task_id, token=delivery.token)
+            self._beats[delivery.task_id] = pb.Heartbeat(
+                task_id=delivery.task_id, token=delivery.token, output_json=progress
+            )
             self._has_news.set()
 
     def log(self, line: pb.LogLine, loop: asyncio.AbstractEventLoop) -> None:
@@ -174,6 +177,12 @@ class Link:
                 yield request
                 request = pb.StreamTasksRequest()
             request.logs.extend(logged)
+        beats, self._beats = self._beats, {}
+        for beaten in batches(beats.values(), lambda beat: beat.ByteSize()):
+            if request.heartbeats:
+                yield request
+                request = pb.StreamTasksRequest()
+            request.heartbeats.extend(beaten)
         for batch in batches(results, lambda result: result.ByteSize()):
             if request.results:
                 yield request

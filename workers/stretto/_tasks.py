@@ -2,58 +2,23 @@
 
 import inspect
 from collections.abc import Callable
-from contextvars import ContextVar
 from functools import cached_property, update_wrapper
 from typing import Any, Generic, ParamSpec, TypeVar, overload
 
-from msgspec import Struct
-
 from stretto._calls.call import to_json
+from stretto._context import TerminalError
 from stretto._wire import Mismatch, WireType, annotations_of
-from stretto_model.errors import InvalidArgument, StrettoError
+from stretto_model.errors import InvalidArgument
 from stretto_model.limits import MAX_NAME_LENGTH
-from stretto_proto.v1.tasks_pb2 import Delivery
 
 P = ParamSpec("P")
 T = TypeVar("T")
-
-# The running task's delivery, and where its log lines go.
-current_attempt: ContextVar[tuple[Delivery, Callable[[str], None]]] = ContextVar("stretto_attempt")
-
-
-class TerminalError(Exception):
-    """Raise it from a task to fail without retries."""
-
-
-class TaskContext(Struct, frozen=True, dict=True):
-    task_id: str
-    workflow_id: str
-    workflow_name: str
-    ref: str
-    # Counted from 1.
-    attempt: int
-    correlation_id: str
-
-    def log(self, text: str) -> None:
-        """Adds a line to the attempt's log on the server. It does not wait, in any thread."""
-        self.__dict__["write_log"](str(text))
-
-
-def current_task() -> TaskContext:
-    """The attempt that the calling task function is working on."""
-    if (attempt := current_attempt.get(None)) is None:
-        raise StrettoError("current_task() works only inside a task that a Worker is running.")
-    delivery, write_log = attempt
-    context = TaskContext(*(getattr(delivery, field) for field in TaskContext.__struct_fields__))
-    # Not a field, so that the context stays plain data to compare, print or return.
-    context.__dict__["write_log"] = write_log
-    return context
 
 
 class Task(Generic[P, T]):
     """What `@task` returns. Calling it calls the function, so tests need no server."""
 
-    def __init__(self, name: str, function: Callable[P, T]) -> None:
+    def __init__(self, name: str, function: Callable[P, T], *, process: bool = False) -> None:
         if not 0 < len(name) <= MAX_NAME_LENGTH:
             raise ValueError(f"A task's name must have 1 to {MAX_NAME_LENGTH} characters.")
         parameters = inspect.signature(function).parameters.values()
@@ -64,6 +29,7 @@ class Task(Generic[P, T]):
         update_wrapper(self, function)
         self.name = name
         self.function = function
+        self.in_process = process
         self.is_async = inspect.iscoroutinefunction(function)
         named = [each for each in parameters if each.kind is not each.VAR_KEYWORD]
         self._takes_all = len(named) < len(parameters)
@@ -119,11 +85,21 @@ class Task(Generic[P, T]):
 
 
 @overload
-def task(name: str, /) -> Callable[[Callable[P, T]], Task[P, T]]: ...
+def task(function: Callable[P, T], /, *, process: bool = False) -> Task[P, T]: ...
 @overload
-def task(function: Callable[P, T], /) -> Task[P, T]: ...
-def task(target: str | Callable[P, T], /) -> Task[P, T] | Callable[[Callable[P, T]], Task[P, T]]:
-    """Marks an async or plain function as the handler of a task type, by default its own name."""
-    if isinstance(target, str):
-        return lambda function: Task(target, function)
-    return Task(target.__name__, target)
+def task(
+    name: str | None = None, /, *, process: bool = False
+) -> Callable[[Callable[P, T]], Task[P, T]]: ...
+def task(
+    target: str | Callable[P, T] | None = None, /, *, process: bool = False
+) -> Task[P, T] | Callable[[Callable[P, T]], Task[P, T]]:
+    """Marks an async or plain function as the handler of a task type, by default its own name.
+
+    With `process`, a worker runs it in a child process, as suits work that is bound by the CPU.
+    """
+
+    def mark(function: Callable[P, T]) -> Task[P, T]:
+        name = target if isinstance(target, str) else function.__name__
+        return Task(name, function, process=process)
+
+    return mark if target is None or isinstance(target, str) else mark(target)

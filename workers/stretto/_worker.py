@@ -1,60 +1,40 @@
 """Runs task functions for a server."""
 
 import asyncio
-import contextvars
-import inspect
 import logging
 import os
+import signal
 import socket
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import Any, Self
 
 from stretto._client import Client
+from stretto._handling import caller_of, handle
+from stretto._held import HeldAttempt, Service
 from stretto._link import Link
-from stretto._tasks import Task, TerminalError, current_attempt
-from stretto_model import payloads
-from stretto_model.clock import now_ms
+from stretto._processes.locating import refuse_worker_in_child, target_of
+from stretto._processes.pool import Pool
+from stretto._slots import credit_for
+from stretto._tasks import Task
 from stretto_model.errors import InvalidArgument
-from stretto_model.limits import (
-    MAX_LOG_LINE_LENGTH,
-    MAX_LOG_LINES,
-    MAX_REASON_LENGTH,
-    MAX_WORKER_SLOTS,
-)
 from stretto_model.messages import queue_name
-from stretto_proto.v1 import records_pb2
 from stretto_proto.v1 import tasks_pb2 as pb
 
 logger = logging.getLogger("stretto.worker")
 
 DEFAULT_CONCURRENCY = 32
+DEFAULT_DRAIN_SECONDS = 30
 THREAD_NAME = "stretto-task"
-_HEARTBEATS_PER_TIMEOUT = 3
 _GOODBYE_SECONDS = 5
-
-
-class _Attempt:
-    __slots__ = ("canceled", "delivery", "handler", "heartbeat", "job", "logged")
-
-    def __init__(self, delivery: pb.Delivery, handler: Task[..., Any]) -> None:
-        self.delivery = delivery
-        self.handler = handler
-        self.canceled = False
-        self.logged = 0
-        self.heartbeat: asyncio.TimerHandle | None = None
-        self.job: asyncio.Task[None]
-
-    def cancel(self) -> None:
-        # A thread cannot be stopped, so a plain function keeps its slot until it returns.
-        if self.handler.is_async and not self.canceled:
-            self.job.cancel()
-        self.canceled = True
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 class Worker:
     """Serves tasks inside `async with`, `concurrency` at a time.
+
+    Each task type has `min_slots` kept for it. The rest are shared in proportion to the depths of
+    the queues, up to each type's `max_slots`.
 
     It reconnects and sends heartbeats by itself. On leaving it takes no new tasks, and gives those
     that are running `drain_seconds` to finish. With a `domain` it gets only the tasks routed to it.
@@ -66,26 +46,32 @@ class Worker:
         tasks: Iterable[Task[..., Any]],
         *,
         concurrency: int = DEFAULT_CONCURRENCY,
+        min_slots: int | Mapping[str, int] | None = None,
+        max_slots: Mapping[str, int] | None = None,
         worker_id: str | None = None,
         domain: str | None = None,
-        drain_seconds: float = 30,
+        drain_seconds: float = DEFAULT_DRAIN_SECONDS,
     ) -> None:
-        if not 1 <= concurrency <= MAX_WORKER_SLOTS:
-            raise InvalidArgument(f"concurrency must be from 1 to {MAX_WORKER_SLOTS:,}.")
-        self._handlers = _by_name(tasks)
-        # By queue, since the type `blue:encode` shares one with `encode` in the domain `blue`.
-        self._by_queue = {
-            queue_name(name, domain or ""): each for name, each in self._handlers.items()
+        refuse_worker_in_child()
+        handlers = _by_name(tasks)
+        self._pools = {
+            name: Pool(target_of(each)) for name, each in handlers.items() if each.in_process
         }
-        self._concurrency = concurrency
+        one_for_each_core = dict.fromkeys(self._pools, os.cpu_count() or 1)
+        most = {**one_for_each_core, **(max_slots or {})}
+        self._credit = credit_for(handlers, concurrency, min_slots, most)
         self._drain_seconds = drain_seconds
         self._threads = ThreadPoolExecutor(concurrency, THREAD_NAME)
-        self._attempts: dict[str, _Attempt] = {}
+        # By queue, since the type `blue:encode` shares one with `encode` in the domain `blue`.
+        self._services = {
+            queue_name(name, domain or ""): self._service(each) for name, each in handlers.items()
+        }
+        self._attempts: dict[str, HeldAttempt] = {}
         self._link = Link(
             client,
             worker_id or f"{socket.gethostname()}:{os.getpid()}",
             domain or "",
-            running=lambda: {key: each.handler.name for key, each in self._attempts.items()},
+            running=lambda: {key: each.service.name for key, each in self._attempts.items()},
             on_response=self._receive,
         )
         self._linking: asyncio.Task[None] | None = None
@@ -95,8 +81,7 @@ class Worker:
         """Returns once connected."""
         if self._linking:
             raise RuntimeError("A Worker runs once. Make another.")
-        slots = dict.fromkeys(self._handlers, self._concurrency)
-        self._link.grant(pb.Credit(slots=slots, total_slots=self._concurrency))
+        self._link.grant(self._credit)
         self._linking = asyncio.create_task(self._link.run())
         connected = asyncio.create_task(self._link.connected.wait())
         try:
@@ -116,6 +101,20 @@ class Worker:
             raise RuntimeError("Call serve_forever() inside `async with`.")
         await asyncio.shield(self._linking)
 
+    async def serve_until_stopped(self) -> None:
+        """Returns on SIGTERM or SIGINT, so that leaving drains. Call it in the main thread."""
+        loop, serving = asyncio.get_running_loop(), asyncio.create_task(self.serve_forever())
+        try:
+            for number in _STOP_SIGNALS:
+                loop.add_signal_handler(number, serving.cancel)
+            await asyncio.wait([serving])
+        finally:
+            serving.cancel()
+            for number in _STOP_SIGNALS:
+                loop.remove_signal_handler(number)
+        if not serving.cancelled():
+            serving.result()
+
     async def __aexit__(self, *_: object) -> None:
         assert self._linking is not None
         self._draining = True
@@ -130,17 +129,25 @@ class Worker:
             self._abandon()
             self._linking.cancel()
             self._threads.shutdown(wait=False)
+            for pool in self._pools.values():
+                await pool.close()
         if self._link.owes_results:
             logger.warning("Some results did not reach the server. Their tasks will time out.")
         await asyncio.wait([self._linking])
         if not self._linking.cancelled():
             self._linking.result()
 
+    def _service(self, handler: Task[..., Any]) -> Service:
+        if pool := self._pools.get(handler.name):
+            return Service(handler.name, pool.call, interruptible=True)
+        return Service(handler.name, caller_of(handler, self._threads), handler.is_async)
+
     def _abandon(self) -> list[str]:
         attempts, self._attempts = self._attempts, {}
         for attempt in attempts.values():
-            attempt.canceled = True
-            attempt.job.cancel()
+            attempt.cancel()
+            if not attempt.service.interruptible:
+                attempt.job.cancel()
         return list(attempts)
 
     def _receive(self, response: pb.StreamTasksResponse) -> None:
@@ -149,7 +156,7 @@ class Worker:
             if older := self._attempts.get(delivery.task_id):
                 older.cancel()
             queue = queue_name(delivery.task_type, delivery.domain)
-            attempt = _Attempt(delivery, self._by_queue[queue])
+            attempt = HeldAttempt(delivery, self._services[queue], self._link)
             self._attempts[delivery.task_id] = attempt
             attempt.job = asyncio.create_task(self._run(attempt))
         for task_id in response.canceled_task_ids:
@@ -157,67 +164,20 @@ class Worker:
                 # A job that is cancelled before it starts would never release its slot.
                 asyncio.get_running_loop().call_soon(canceled.cancel)
 
-    async def _run(self, attempt: _Attempt) -> None:
-        delivery = attempt.delivery
-        current_attempt.set((delivery, partial(self._log, attempt)))
-        self._beat_later(attempt)
+    async def _run(self, attempt: HeldAttempt) -> None:
+        task_id, service = attempt.delivery.task_id, attempt.service
+        attempt.beat_later()
         result = None
         try:
-            result = await self._result(attempt)
+            result = await handle(attempt, service.call)
         finally:
-            if attempt.heartbeat:
-                attempt.heartbeat.cancel()
-            if self._attempts.get(delivery.task_id) is attempt:
-                del self._attempts[delivery.task_id]
+            attempt.stop_beating()
+            if self._attempts.get(task_id) is attempt:
+                del self._attempts[task_id]
                 if result is None:
-                    self._link.release(delivery.task_id)
+                    self._link.release(task_id)
                 else:
-                    self._link.report(result, attempt.handler.name)
-
-    async def _result(self, attempt: _Attempt) -> pb.TaskResult | None:
-        delivery = attempt.delivery
-        result = pb.TaskResult(task_id=delivery.task_id, token=delivery.token)
-        try:
-            value = await self._call(attempt.handler, payloads.decode(delivery.input_json))
-            result.output_json = attempt.handler.output_json(value)
-            result.status = records_pb2.TASK_STATUS_COMPLETED
-        except TerminalError as error:
-            logger.error("%s failed for good: %s", _describe(delivery), error)
-            result.status = records_pb2.TASK_STATUS_FAILED_WITH_TERMINAL_ERROR
-            result.reason = _sendable(str(error))
-        except (Exception, SystemExit, asyncio.CancelledError) as error:
-            if attempt.canceled:
-                return None
-            logger.exception("%s failed", _describe(delivery))
-            result.status = records_pb2.TASK_STATUS_FAILED
-            result.reason = _sendable(f"{type(error).__name__}: {error}".removesuffix(": "))
-        return result
-
-    async def _call(self, handler: Task[..., Any], inputs: dict[str, Any]) -> object:
-        call = partial(handler.function, **handler.arguments(inputs))
-        if handler.is_async:
-            return await call()
-        in_context = partial(contextvars.copy_context().run, _without_stop_iteration, call)
-        value = await asyncio.get_running_loop().run_in_executor(self._threads, in_context)
-        # A plain decorator around an async function hides that it is one.
-        return await value if inspect.isawaitable(value) else value
-
-    def _log(self, attempt: _Attempt, text: str) -> None:
-        # The server would drop the rest, and this bounds what piles up while it is away.
-        if attempt.logged < MAX_LOG_LINES:
-            attempt.logged += 1
-            text = _sendable(text, MAX_LOG_LINE_LENGTH)
-            line = pb.LogLine(task_id=attempt.delivery.task_id, at_ms=now_ms(), text=text)
-            self._link.log(line, attempt.job.get_loop())
-
-    def _beat_later(self, attempt: _Attempt) -> None:
-        if timeout := attempt.delivery.response_timeout_seconds:
-            delay = timeout / _HEARTBEATS_PER_TIMEOUT
-            attempt.heartbeat = asyncio.get_running_loop().call_later(delay, self._beat, attempt)
-
-    def _beat(self, attempt: _Attempt) -> None:
-        self._link.beat(attempt.delivery)
-        self._beat_later(attempt)
+                    self._link.report(result, service.name)
 
 
 def _by_name(tasks: Iterable[Task[..., Any]]) -> dict[str, Task[..., Any]]:
@@ -230,20 +190,3 @@ def _by_name(tasks: Iterable[Task[..., Any]]) -> dict[str, Task[..., Any]]:
     if not handlers:
         raise InvalidArgument("A worker needs at least one @task function.")
     return handlers
-
-
-def _without_stop_iteration(call: partial[object]) -> object:
-    try:
-        return call()
-    except StopIteration as error:
-        # A future cannot carry it, and would never finish.
-        raise RuntimeError("The task raised StopIteration") from error
-
-
-def _describe(delivery: pb.Delivery) -> str:
-    return f"Attempt {delivery.attempt} of {delivery.ref!r} in {delivery.workflow_id}"
-
-
-def _sendable(text: str, length: int = MAX_REASON_LENGTH) -> str:
-    # File names can put lone surrogates into a message, and protobuf refuses those.
-    return text[:length].encode(errors="backslashreplace").decode()

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from stretto import InvalidArgument, Worker
-from stretto._worker import DEFAULT_CONCURRENCY
+from stretto._worker import DEFAULT_CONCURRENCY, DEFAULT_DRAIN_SECONDS
 from stretto_access.listening import LOOPBACK, Listening
 from stretto_access.tls import ServerTls
 from stretto_cli.commands import options
@@ -91,6 +91,13 @@ def worker(
         list[Path], typer.Argument(metavar="FILE.py...", help="With @task functions.")
     ],
     concurrency: options.Concurrency = DEFAULT_CONCURRENCY,
+    min_slots: Annotated[
+        int | None, typer.Option(min=0, help="Slots kept for each task type. 1 if there is room.")
+    ] = None,
+    drain: Annotated[
+        float,
+        typer.Option(min=0, metavar="SECONDS", help="How long running tasks get on stopping."),
+    ] = DEFAULT_DRAIN_SECONDS,
     worker_id: Annotated[str | None, typer.Option(help="Host and process id by default.")] = None,
     domain: Annotated[str | None, typer.Option(help="Serve only the tasks routed to it.")] = None,
 ) -> None:
@@ -100,7 +107,13 @@ def worker(
         async with (
             connection.client(patience=math.inf) as client,
             Worker(
-                client, tasks, concurrency=concurrency, worker_id=worker_id, domain=domain
+                client,
+                tasks,
+                concurrency=concurrency,
+                min_slots=min_slots,
+                worker_id=worker_id,
+                domain=domain,
+                drain_seconds=drain,
             ) as serving,
         ):
             names = ", ".join(sorted({each.name for each in tasks}))

@@ -2,8 +2,9 @@
 
 import asyncio
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
+from stretto_control_plane.dispatch.allocation import Depths
 from stretto_model.keys import TaskAddress
 from stretto_storage.ports import TaskQueues
 
@@ -11,6 +12,7 @@ from stretto_storage.ports import TaskQueues
 class Lines:
     def __init__(self, queues: TaskQueues) -> None:
         self.queues = queues
+        self.depths = Depths(queues)
         self._lines: dict[tuple[str, str], OrderedDict[Ticket, None]] = {}
         queues.on_ready(self.call_next)
 
@@ -41,6 +43,10 @@ class Ticket:
         self._holder = holder
         self._standing: set[str] = set()
         self._called: set[str] = set()
+
+    @property
+    def empty_queues(self) -> Container[str]:
+        return self._standing
 
     def call(self, task_type: str) -> None:
         self._standing.discard(task_type)

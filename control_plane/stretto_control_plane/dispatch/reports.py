@@ -34,6 +34,8 @@ class Verdict(StrEnum):
 class Heartbeat(Struct, gc=False):
     task_id: str
     token: str
+    # Its progress, if it has any to show.
+    output: bytes = b""
 
 
 class Result(Struct, gc=False):
@@ -67,12 +69,16 @@ class _Batch:
         # With who holds each one's entry.
         self.handed_back: list[tuple[TaskAddress, TaskRow, str]] = []
 
-    def heartbeat(self, address: TaskAddress, row: TaskRow, progress: Progress) -> Verdict:
+    def heartbeat(
+        self, address: TaskAddress, row: TaskRow, progress: Progress, output: bytes
+    ) -> Verdict:
         if row.outcome or progress.lost:
             return Verdict.LATE
         if not progress.running:
             return Verdict.STALE
-        self.progress[address] = row.progress = structs.replace(progress, updated_at=self.now)
+        self.progress[address] = row.progress = structs.replace(
+            progress, updated_at=self.now, output=output or progress.output
+        )
         return Verdict.ACCEPTED
 
     def hand_back(
@@ -169,7 +175,7 @@ def _judge(
     if not report.token or report.token not in (progress.token, ANY_DELIVERY):
         return Verdict.STALE
     if isinstance(report, Heartbeat):
-        return batch.heartbeat(address, row, progress)
+        return batch.heartbeat(address, row, progress, report.output)
     if report.status is None or report.status is TaskStatus.IN_PROGRESS:
         return batch.hand_back(address, row, progress, report)
     return batch.finish(address, row, report, report.status)

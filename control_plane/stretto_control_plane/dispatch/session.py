@@ -7,13 +7,12 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
+from stretto_control_plane.dispatch.allocation import Allocation
 from stretto_control_plane.dispatch.handover import Delivery, Handover, Taker
 from stretto_control_plane.dispatch.lines import Lines, Ticket
 from stretto_control_plane.dispatch.reports import Heartbeat, Reports, Result, Verdict, check_result
-from stretto_model.arguments import check_range, check_text
 from stretto_model.errors import InvalidArgument, Unavailable
 from stretto_model.keys import TaskAddress, task_address
-from stretto_model.limits import MAX_WORKER_SLOTS, MAX_WORKER_TASK_TYPES
 from stretto_model.messages import queue_name
 from stretto_model.payloads import EMPTY
 from stretto_model.statuses import TaskStatus
@@ -54,8 +53,8 @@ class Session:
         self._ticket = Ticket(lines, taker.namespace, taker.holder)
         self._handover = handover
         self._reports = reports
-        self._slots: dict[str, int] = {}
-        self._total_slots = 0
+        self._allocation = Allocation({}, 0, {})
+        self._depths = lines.depths
         self._held = dict(held)
         self._held_by_queue = Counter(held.values())
         # Reported, and still in the queue under this holder until the result is stored.
@@ -73,21 +72,18 @@ class Session:
 
     @property
     def presence(self) -> Presence:
-        serving = [name for name, count in self._slots.items() if count and self._total_slots]
+        serving = self._allocation.served
         return Presence(self.taker.namespace, self.taker.holder, serving, self.taker.worker_id)
 
     @property
     def is_busy(self) -> bool:
         return bool(self._held or self._reporting)
 
-    def grant(self, slots: Mapping[str, int], total: int) -> None:
-        check_range("total_slots", total, 0, MAX_WORKER_SLOTS)
-        check_range("The number of task types", len(slots), 0, MAX_WORKER_TASK_TYPES)
-        for name, count in slots.items():
-            check_text("A task type", name, required=True)
-            check_range(f"The slots for {name!r}", count, 0, MAX_WORKER_SLOTS)
+    def grant(
+        self, slots: Mapping[str, int], total: int, reserved: Mapping[str, int] | None = None
+    ) -> None:
         before = self.presence
-        self._slots, self._total_slots = dict(slots), total
+        self._allocation = Allocation(slots, total, reserved or {})
         self._announced &= before == self.presence
         self._ticket.woken.set()
 
@@ -182,14 +178,27 @@ class Session:
             if self._in_doubt:
                 self._in_doubt = False
                 await self._reconcile()
-            room = {name: count - self._held_by_queue[name] for name, count in self._slots.items()}
-            total = min(self._total_slots - len(self._held), _LARGEST_BATCH)
-            if leased := await ticket.lease(room, total):
+            if leased := await self._lease():
                 token = secrets.token_hex(8)
                 self._send(
                     await self._handover.deliver(taker, leased, token, leased_by=taker.holder)
                 )
             await ticket.woken.wait()
+
+    async def _lease(self) -> list[TaskAddress]:
+        ticket, held = self._ticket, self._held_by_queue
+        depths: Mapping[str, int] = {}
+        if len(rivals := self._allocation.rivals(held, ticket.empty_queues)) > 1:
+            depths = await self._depths.of(self.taker.namespace)
+            # The credit may have changed meanwhile.
+            rivals = self._allocation.rivals(held, ticket.empty_queues)
+        room = self._allocation.share(rivals, held, depths, _LARGEST_BATCH)
+        asked = sum(room.values())
+        leased = await ticket.lease(room, asked)
+        if len(leased) < asked and len(rivals) > 1:
+            # What an empty queue left goes to the others.
+            ticket.woken.set()
+        return leased
 
     def _send(self, deliveries: list[Delivery]) -> None:
         for delivery in deliveries:

@@ -14,8 +14,9 @@ from stretto_control_plane.rpc.messages import task_message
 from stretto_control_plane.rpc.requests import STATUSES, payload
 from stretto_model.arguments import check_text
 from stretto_model.errors import InvalidArgument
+from stretto_model.limits import MAX_PROGRESS_BYTES
 from stretto_model.messages import queue_name
-from stretto_model.payloads import batches
+from stretto_model.payloads import batches, check_size, parse_object
 from stretto_model.records import LogLine
 from stretto_proto.v1 import tasks_pb2 as pb
 from stretto_proto.v1.tasks_pb2_grpc import TaskServiceServicer
@@ -121,8 +122,11 @@ class TaskService(TaskServiceServicer):
         while True:
             if request.HasField("credit"):
                 credit = request.credit
-                slots = {_queue(name, domain): count for name, count in credit.slots.items()}
-                session.grant(slots, credit.total_slots)
+                slots, reserved = (
+                    {_queue(name, domain): count for name, count in counts.items()}
+                    for counts in (credit.slots, credit.reserved_slots)
+                )
+                session.grant(slots, credit.total_slots, reserved)
             session.release(request.released_task_ids)
             # First, so that whoever sees a task end finds its log whole.
             await self._log(session.taker.namespace, request.logs)
@@ -205,4 +209,7 @@ def _result(result: pb.TaskResult) -> Result:
 
 
 def _beat(heartbeat: pb.Heartbeat) -> Heartbeat:
-    return Heartbeat(heartbeat.task_id, heartbeat.token)
+    if progress := heartbeat.output_json.encode():
+        check_size(len(progress), "The task's progress", MAX_PROGRESS_BYTES)
+        parse_object(progress, "The task's progress")
+    return Heartbeat(heartbeat.task_id, heartbeat.token, progress)

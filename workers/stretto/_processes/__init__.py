@@ -1,0 +1,1 @@
+"""Task functions in child processes, which can be killed, limited, and use every core."""

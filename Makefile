@@ -5,7 +5,7 @@ PROTOS := $(wildcard proto/stretto_proto/v1/*.proto)
 PROTOC = PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m grpc_tools.protoc -I proto $(PROTOS) \
 	--python_out=$(1) --grpc_python_out=$(1) --mypy_out=quiet:$(1) --mypy_grpc_out=quiet:$(1)
 
-.PHONY: setup demo test check format proto bench
+.PHONY: setup demo cluster test check format proto bench
 
 setup: $(READY)
 
@@ -18,6 +18,9 @@ $(READY): pyproject.toml constraints.txt
 
 demo: setup
 	@$(BIN)/python examples/title_setup/demo.py
+
+cluster: setup
+	@PYTHONPATH=deploy $(BIN)/python -m local_cluster $(OPTIONS)
 
 test: setup
 	$(BIN)/pytest -n 2 --dist loadgroup

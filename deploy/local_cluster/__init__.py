@@ -2,6 +2,7 @@
 
 from .cluster import ControlPlane, Evaluator, LocalCluster
 from .process import STRETTO, Process, migrate, worker_process
+from .routed import RoutedClusters
 from .settings import Settings, backend_settings, write_settings
 
 __all__ = [
@@ -10,6 +11,7 @@ __all__ = [
     "Evaluator",
     "LocalCluster",
     "Process",
+    "RoutedClusters",
     "Settings",
     "backend_settings",
     "migrate",

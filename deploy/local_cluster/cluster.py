@@ -24,6 +24,7 @@ class ControlPlane(Process):
     def __init__(self, log: Path, config: Path) -> None:
         grpc_port, self._http_port = free_port(), free_port()
         self.address = f"{LOOPBACK}:{grpc_port}"
+        self.http_address = f"{LOOPBACK}:{self._http_port}"
         ports = {
             "STRETTO_CONTROL_PLANE__GRPC_PORT": str(grpc_port),
             "STRETTO_CONTROL_PLANE__HTTP_PORT": str(self._http_port),

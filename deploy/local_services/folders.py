@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from .errors import ServiceError
+
 DEFAULT_STATE = Path(__file__).resolve().parents[2] / ".cache" / "services"
 
 
@@ -16,11 +18,14 @@ def download_cache() -> Path:
 
 
 @contextmanager
-def locked(lock_file: Path) -> Iterator[None]:
+def locked(lock_file: Path, *, wait: bool = True) -> Iterator[None]:
     """Create the file's folder and wait until nobody else holds the lock. Not re-entrant."""
     lock_file.parent.mkdir(parents=True, exist_ok=True)
     with lock_file.open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise ServiceError(f"Another process uses {lock_file.parent}. Stop it first.") from None
         yield
 
 

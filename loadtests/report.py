@@ -102,13 +102,15 @@ def _targets_table(medians: Medians) -> Table:
     table = Table("case", "target", "measured", "verdict", box=box.SIMPLE_HEAD)
     for target in TARGETS:
         unit = UNITS[target.metric]
-        if target.baseline:
+        if target.added:
+            goal = f"{target.bound} {target.limit:g} {unit} more than {target.baseline}"
+        elif target.baseline:
             goal = f"{target.bound} {target.limit:g}x the {unit} of {target.baseline}"
         else:
             goal = f"{target.bound} {target.limit:g} {unit}"
         measured = _number(target.measured(medians))
         if measured:
-            measured += "x" if target.baseline else f" {unit}"
+            measured += "x" if target.baseline and not target.added else f" {unit}"
         table.add_row(str(target.case), goal, measured, VERDICTS[target.holds(medians)])
     return table
 

@@ -15,8 +15,13 @@ class Target:
     bound: Literal["at least", "at most", "under"]
     limit: float
     baseline: Case | None = None
+    # The limit is on what the case adds to the baseline's figure instead.
+    added: bool = False
 
     def measured(self, medians: Medians) -> float | None:
+        if self.baseline and self.added:
+            own, base = (figure(medians, case, self.metric) for case in (self.case, self.baseline))
+            return None if own is None or base is None else own - base
         if self.baseline:
             return ratio(medians, self.case, self.baseline, self.metric)
         return figure(medians, self.case, self.metric)
@@ -40,6 +45,8 @@ HOP = Case("stretto", Workload.HOP)
 WIDE = Case("stretto", Workload.WIDE, 30_000)
 TEN_TIMES_WIDER = Case("stretto", Workload.WIDE, 300_000)
 CROWDED = Case("stretto", Workload.CROWDED, 30_000)
+ROUTED_CHAIN = Case("stretto-routed", Workload.CHAIN)
+ROUTED_HOP = Case("stretto-routed", Workload.HOP)
 CLUSTER_CHAIN = Case("stretto-cluster", Workload.CHAIN)
 CLUSTER_HOP = Case("stretto-cluster", Workload.HOP)
 CLUSTER_WIDE = Case("stretto-cluster", Workload.WIDE, 30_000)
@@ -52,6 +59,8 @@ TARGETS = (
     Target(TEN_TIMES_WIDER, "seconds", "at most", 12, WIDE),
     Target(TEN_TIMES_WIDER, "server_peak_mib", "under", 500),
     Target(CROWDED, "hop_p99_ms", "at most", 50),
+    Target(ROUTED_CHAIN, "tasks_per_second", "at least", 0.75, CHAIN),
+    Target(ROUTED_HOP, "hop_p50_ms", "under", 1, HOP, added=True),
     Target(CLUSTER_CHAIN, "tasks_per_second", "at least", 4, Case("temporal", Workload.CHAIN)),
     Target(CLUSTER_HOP, "hop_p50_ms", "at most", 1.5, Case("temporal", Workload.HOP)),
     Target(CLUSTER_WIDE, "seconds", "at most", 1, Case("restate", Workload.WIDE, 30_000)),

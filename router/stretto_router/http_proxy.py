@@ -1,5 +1,6 @@
 """Passes HTTP requests through, streaming both bodies."""
 
+import json
 from collections.abc import AsyncIterator, Iterable
 
 import aiohttp
@@ -39,7 +40,7 @@ class HttpProxy:
                 return self._health()
             if method == "POST" and path.removesuffix("/") == "/api/token":
                 answer = guard.exchange(await _key(request))
-                return web.json_response(answer, headers={"Cache-Control": "no-store"})
+                return _json(answer, 200, {"Cache-Control": "no-store"})
             if method == "POST" and path in sign_in.FORMS:
                 body = await _small_body(request, sign_in.MAX_FORM_BYTES)
                 headers = sign_in.answer_form(guard, path, request.headers, body)
@@ -48,15 +49,13 @@ class HttpProxy:
             caller = None if browsers.is_open_page(method, path) else self._admit(request, kind)
             return await self._forward(request, caller, kind)
         except Denial as denial:
-            return web.json_response(
-                denial.http_body(), status=denial.http_status, headers=denial.http_headers()
-            )
+            return _json(denial.http_body(), denial.http_status, denial.http_headers())
 
     def _health(self) -> web.Response:
         """Healthy whatever the clusters are, or one lost cluster would take every router out."""
         clusters = self._routes.clusters.values()
         healthy = sum(any(plane.healthy for plane in each.planes) for each in clusters)
-        return web.json_response(
+        return _json(
             {
                 "healthy": True,
                 "healthResults": [],
@@ -121,6 +120,11 @@ class HttpProxy:
                 request.transport.abort()
         assert response is not None
         return response
+
+
+def _json(value: object, status: int = 200, headers: dict[str, str] | None = None) -> web.Response:
+    body = json.dumps(value).encode()
+    return web.Response(body=body, status=status, headers=headers, content_type="application/json")
 
 
 def _end_to_end(headers: CIMultiDictProxy[str], also: Iterable[str] = ()) -> list[tuple[str, str]]:

@@ -1,10 +1,13 @@
 """The whole engine in one process, on SQLite and in-process queues."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 from stretto_cli.engine import alongside
+from stretto_cli.indexer_process import keep_indexing
 from stretto_control_plane.plane import ControlPlane
 from stretto_control_plane.repair import Repair
 from stretto_control_plane.rpc.server import serve_grpc
@@ -17,21 +20,42 @@ from stretto_model.extensions import Extensions
 from stretto_serving.admission import Entrance
 from stretto_storage.memory import MemoryBus, MemorySignalQueue, MemoryTaskQueues
 from stretto_storage.ports import Backends
-from stretto_storage.sqlite import SqliteCatalog, SqliteRunStore, open_database
+from stretto_storage.sqlite import (
+    SqliteCatalog,
+    SqliteRunStore,
+    drop_search_index,
+    open_change_log,
+    open_database,
+    open_search_index,
+)
 
 _DRAIN_SECONDS = 0.2
 
 
 @asynccontextmanager
-async def embedded_backends(folder: Path, grace_seconds: float) -> AsyncIterator[Backends]:
+async def embedded_backends(
+    folder: Path, grace_seconds: float, *, indexed: bool = False
+) -> AsyncIterator[Backends]:
+    changed = asyncio.Event()
     async with open_database(folder) as database:
-        yield Backends(
+        backends = Backends(
             SqliteCatalog(database),
-            SqliteRunStore(database),
+            SqliteRunStore(database, changed.set if indexed else None),
             MemorySignalQueue(),
             MemoryTaskQueues(round(grace_seconds * 1000)),
             MemoryBus(),
         )
+        if not indexed:
+            # It would miss what happens now. The next start with an index makes a new one.
+            drop_search_index(folder)
+            yield backends
+            return
+        with open_search_index(folder) as index, open_change_log(database, folder) as log:
+            some_runs = await anext(backends.runs.all_runs(), None)
+            if not (some_runs or index.is_filled()):
+                index.mark_filled()
+            async with alongside(keep_indexing(folder, log, changed)):
+                yield replace(backends, search=index, lags=log.lags)
 
 
 @asynccontextmanager

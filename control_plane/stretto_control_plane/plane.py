@@ -14,6 +14,7 @@ from stretto_control_plane.logs import Logs
 from stretto_control_plane.namespaces import Namespaces
 from stretto_control_plane.queries import Queries
 from stretto_control_plane.repair import Repair
+from stretto_control_plane.search import Search
 from stretto_control_plane.sender import Sender
 from stretto_control_plane.starts import Starts
 from stretto_control_plane.system.addresses import AddressRule
@@ -52,6 +53,8 @@ class ControlPlane:
         self.dispatcher = Dispatcher(backends)
         self.definitions = Definitions(backends.catalog, toolkit)
         self.logs = Logs(backends.runs)
+        self.search = Search(backends.search)
+        self.lags = backends.lags
         self.queries = queries = Queries(backends, toolkit.blueprints, self._listeners, evaluators)
         self.starts = Starts(backends, toolkit, sender, queries)
         self.commands = Commands(sender, queries, toolkit.freezer, evaluators)

@@ -109,3 +109,7 @@ def no_such_workflow(namespace: str, name: str, version: int | None) -> NotFound
 
 def no_such_run(run_id: str) -> NotFound:
     return NotFound(f"No workflow has the id {run_id[:100]!r}. Check the id and the namespace.")
+
+
+def search_too_slow(seconds: int) -> LimitExceeded:
+    return LimitExceeded(f"The search took over {seconds} s. Narrow it, for example by startTime.")

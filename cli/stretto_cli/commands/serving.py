@@ -51,6 +51,7 @@ def dev(
         ),
     ] = 10.0,
     environment: options.Environment = None,
+    index: Annotated[bool, typer.Option(help="Keep a search index.")] = True,
     host: Annotated[str, typer.Option(help="Any but loopback needs tokens and TLS.")] = LOOPBACK,
     token_file: Annotated[str | None, _file("Admit only its tokens.")] = None,
     router_token_file: Annotated[str | None, _file("Admit only the routers that it lists.")] = None,
@@ -71,7 +72,7 @@ def dev(
         entrance = open_entrance(listening, users=token_file, peers=router_token_file)
         extensions = load_extensions(environment or [])
         async with (
-            embedded_backends(data, worker_grace) as backends,
+            embedded_backends(data, worker_grace, indexed=index) as backends,
             serve_engine(backends, grpc_port, http_port, extensions, entrance) as (grpc, http),
         ):
             collect_garbage_less_often()

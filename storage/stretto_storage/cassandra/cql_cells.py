@@ -20,6 +20,8 @@ _CHUNKS_AT_ONCE = 16
 _QUERIES = {
     "read": "SELECT p, k, v FROM {} WHERE p IN ? AND k IN ?",
     "scan": "SELECT k, v FROM {} WHERE p = ? AND k > ? LIMIT ?",
+    "first": "SELECT DISTINCT p FROM {} LIMIT ?",
+    "next": "SELECT DISTINCT p FROM {} WHERE token(p) > token(?) LIMIT ?",
     "write": "UPDATE {} USING TIMESTAMP ? SET v = ? WHERE p = ? AND k = ?",
     "drop": "DELETE FROM {} USING TIMESTAMP ? WHERE p = ?",
 }
@@ -44,7 +46,7 @@ class CqlCells:
             {
                 (verb, table): await connection.prepare(query.format(f'"{keyspace}".{table}'))
                 for verb, query in _QUERIES.items()
-                for table in Table
+                for table in ([Table.HEADERS] if verb in ("first", "next") else Table)
             },
         )
 
@@ -78,6 +80,11 @@ class CqlCells:
         statement = self._prepared["scan", table].bind((partition, after, limit))
         [rows] = await self._connection.execute([statement])
         return rows
+
+    async def partitions(self, table: Table, after: str, limit: int) -> list[str]:
+        verb, values = ("next", (after, limit)) if after else ("first", (limit,))
+        [rows] = await self._connection.execute([self._prepared[verb, table].bind(values)])
+        return [partition for (partition,) in rows]
 
     async def write(self, cells: Sequence[tuple[Cell, int]]) -> None:
         by_partition = defaultdict[str, list[tuple[Cell, int]]](list)

@@ -20,6 +20,8 @@ from stretto_storage.codec import decode_log_line, decode_row, decode_run, encod
 from stretto_storage.piling import Pile
 from stretto_storage.ports import Claim, Lease, OpenRun
 
+_RUNS_PAGE = 200
+
 
 class CassandraRunStore:
     def __init__(
@@ -123,6 +125,14 @@ class CassandraRunStore:
 
     def open_runs(self) -> AsyncIterator[list[OpenRun]]:
         return self._index.scan()
+
+    async def all_runs(self) -> AsyncIterator[list[RunKey]]:
+        after = ""
+        while homes := await self._cells.partitions(Table.HEADERS, after, _RUNS_PAGE):
+            runs = [layout.run_at(home) for home in homes]
+            records = await self._read_records(runs)
+            yield [run for run, record in zip(runs, records, strict=True) if record]
+            after = homes[-1]
 
     async def _read_records(self, runs: Sequence[RunKey]) -> list[bytes | None]:
         homes = map(layout.home, runs)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from stretto_storage.ports.catalog import Catalog, Shelf
 from stretto_storage.ports.queues import Attendee, Bus, Lease, Presence, SignalQueue, TaskQueues
 from stretto_storage.ports.runs import Claim, OpenRun, RunStore
+from stretto_storage.ports.search import SearchIndex
 
 __all__ = [
     "Attendee",
@@ -21,6 +22,7 @@ __all__ = [
     "OpenRun",
     "Presence",
     "RunStore",
+    "SearchIndex",
     "Shelf",
     "SignalQueue",
     "TaskQueues",
@@ -36,3 +38,6 @@ class Backends:
     bus: Bus
     # Why they cannot be used just now, or nothing. It does no I/O.
     problem: Callable[[], str] = str
+    search: SearchIndex | None = None
+    # How many of the change log's records each consumer has yet to apply, where that is at hand.
+    lags: Callable[[], dict[str, int]] = dict

@@ -75,3 +75,6 @@ class RunStore(Protocol):
 
     def open_runs(self) -> AsyncIterator[list[OpenRun]]:
         """Every run whose last step left it open, in all namespaces, a page at a time."""
+
+    def all_runs(self) -> AsyncIterator[list[RunKey]]:
+        """Every run that has a record, in all namespaces and in no order, a page at a time."""

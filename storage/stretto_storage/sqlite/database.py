@@ -137,6 +137,19 @@ async def open_database(folder: Path) -> AsyncIterator[Database]:
             await database.close()
 
 
+@asynccontextmanager
+async def read_database(folder: Path) -> AsyncIterator[Database]:
+    """For a process other than the folder's server. Writes fail."""
+    path = Path.cwd() / folder / "stretto.db"
+    with ExitStack() as stack:
+        try:
+            reader = sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, isolation_level=None)
+            check_format(stack.enter_context(closing(reader)), path)
+        except sqlite3.Error as error:
+            raise StoreRefused(f"{path} cannot be read: {error}. Check the data folder.") from error
+        yield Database(reader, reader)
+
+
 def _open(folder: Path, stack: ExitStack) -> Database:
     path = folder / "stretto.db"
 

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from functools import partial
 from typing import TypeVar
 
+from stretto_model.changes import Change, changes_of_steps, changes_of_tasks
 from stretto_model.keys import RunKey, TaskAddress
 from stretto_model.limits import MAX_LOG_LINES
 from stretto_model.payloads import BATCH_BYTES
@@ -48,11 +49,14 @@ _PUT_TERMINAL = (
 )
 _PUT_RESULT = _PUT_TERMINAL.format("result")
 _PUT_SEAL = _PUT_TERMINAL.format("sealed")
+_PUT_CHANGES = "INSERT INTO changes (batch) VALUES (?)"
 
 
 class SqliteRunStore:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, on_change: Callable[[], None] | None = None) -> None:
+        """It writes the change log only with `on_change`, which hears that the log has grown."""
         self._database = database
+        self._on_change = on_change
         self._recent = RecentRows()
 
     async def claim(self, leases: Sequence[Lease]) -> list[Claim | None]:
@@ -87,7 +91,8 @@ class SqliteRunStore:
                     self._recent.add_step(step.run, step.writes)
 
         tables = {_PUT_HEADER: headers, _PUT_TASK: tasks, _PUT_SEAL: seals, _PUT_NOTE: notes}
-        await self._write(tables | {_PUT_RUN: runs, _DELETE_RUN: deleted}, remember)
+        changes = partial(changes_of_steps, (step for _, step in steps))
+        await self._write(tables | {_PUT_RUN: runs, _DELETE_RUN: deleted}, remember, changes)
         return [True] * len(steps)
 
     async def read_headers(self, runs: Sequence[RunKey]) -> list[bytes | None]:
@@ -147,12 +152,16 @@ class SqliteRunStore:
 
     async def write_progress(self, updates: Sequence[tuple[TaskAddress, Progress]]) -> None:
         await self._write(
-            {_PUT_PROGRESS: _cells(updates)}, partial(self._recent.add_progress, updates)
+            {_PUT_PROGRESS: _cells(updates)},
+            partial(self._recent.add_progress, updates),
+            partial(changes_of_tasks, updates),
         )
 
     async def write_results(self, results: Sequence[tuple[TaskAddress, Outcome]]) -> None:
         await self._write(
-            {_PUT_RESULT: _cells(results)}, partial(self._recent.add_results, results)
+            {_PUT_RESULT: _cells(results)},
+            partial(self._recent.add_results, results),
+            partial(changes_of_tasks, results),
         )
 
     async def append_logs(self, logs: Sequence[tuple[TaskAddress, Sequence[LogLine]]]) -> list[int]:
@@ -201,16 +210,37 @@ class SqliteRunStore:
             after = rows[-1][:2]
             await asyncio.sleep(0)
 
+    async def all_runs(self) -> AsyncIterator[list[RunKey]]:
+        after: Row = ("", "")
+        while rows := self._database.read(
+            "SELECT namespace, run FROM runs"
+            " WHERE (namespace, run) > (?, ?) ORDER BY namespace, run LIMIT ?",
+            (*after, _OPEN_RUNS_PAGE),
+        ):
+            yield [RunKey(*row) for row in rows]
+            after = rows[-1]
+            await asyncio.sleep(0)
+
     async def _write(
-        self, rows_by_statement: dict[str, list[Row]], on_commit: Callable[[], None]
+        self,
+        rows_by_statement: dict[str, list[Row]],
+        on_commit: Callable[[], None],
+        changes: Callable[[], list[Change]],
     ) -> None:
+        def committed() -> None:
+            on_commit()
+            if self._on_change:
+                self._on_change()
+
         def write(connection: sqlite3.Connection) -> None:
             for statement, rows in rows_by_statement.items():
                 if rows:
                     connection.executemany(statement, rows)
 
         if any(rows_by_statement.values()):
-            await self._database.write(write, on_commit)
+            if self._on_change and (batch := changes()):
+                rows_by_statement[_PUT_CHANGES] = [(encode(batch),)]
+            await self._database.write(write, committed)
 
 
 def _fill(

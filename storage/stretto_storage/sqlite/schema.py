@@ -37,6 +37,7 @@ _MIGRATIONS = [
     CREATE TABLE logs (
         namespace TEXT, run TEXT, key TEXT, number INTEGER, line BLOB NOT NULL,
         PRIMARY KEY (namespace, run, key, number));
+    CREATE TABLE changes (position INTEGER PRIMARY KEY, batch BLOB NOT NULL);
     """
 ]
 FORMAT_VERSION = len(_MIGRATIONS)

@@ -1,0 +1,64 @@
+"""The indexer of a data folder: a child process of its server, so that it takes no step's time.
+
+Each line on its standard input says that the log has grown. It ends when that is closed.
+"""
+
+import asyncio
+import logging
+import os
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from filelock import FileLock
+
+from stretto_indexer.loop import Indexer, Patience
+from stretto_indexer.search import SearchConsumer
+from stretto_storage.sqlite import (
+    Database,
+    SqliteRunStore,
+    SqliteSearchIndex,
+    open_change_log,
+    open_search_index,
+    read_database,
+)
+
+_NICENESS = 10
+
+
+@asynccontextmanager
+async def embedded_search(
+    folder: Path,
+) -> AsyncIterator[tuple[Database, SqliteSearchIndex, SearchConsumer]]:
+    """Only reads the store, so a server may be using it."""
+    async with read_database(folder) as database:
+        with open_search_index(folder) as index:
+            yield database, index, SearchConsumer(index, [SqliteRunStore(database)])
+
+
+async def _index(folder: Path) -> None:
+    async with embedded_search(folder) as (database, index, search):
+        with open_change_log(database, folder) as log:
+
+            def hear() -> None:
+                if not os.read(sys.stdin.fileno(), 4096):
+                    # Nothing is lost by stopping anywhere.
+                    os._exit(0)
+                log.wake()
+
+            asyncio.get_running_loop().add_reader(sys.stdin, hear)
+            os.nice(_NICENESS)
+            async with asyncio.TaskGroup() as group:
+                group.create_task(Indexer(log, [search]).run())
+                if not index.is_filled():
+                    await Patience("Filling the search index").until_done(search.reindex)
+                    index.mark_filled()
+
+
+def main() -> None:
+    folder = Path(sys.argv[1])
+    logging.basicConfig(format="%(asctime)s %(levelname)s indexer: %(message)s")
+    # The indexer of a server that was killed may still be finishing a write.
+    with FileLock(folder / "indexer.lock"):
+        asyncio.run(_index(folder))

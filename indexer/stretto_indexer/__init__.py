@@ -1,0 +1,1 @@
+"""Carries the change log to its consumers, away from the path of any step."""

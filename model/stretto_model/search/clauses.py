@@ -1,0 +1,151 @@
+"""What one clause of a query means, such as `status = FAILED` or `input.movieId > 7`."""
+
+import math
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Protocol, get_type_hints
+
+from stretto_model.errors import InvalidArgument, LimitExceeded
+from stretto_model.limits import MAX_SEARCH_PREFIX_BYTES
+from stretto_model.search.conditions import TERMS, AnyOf, Between, Condition, Like, Not, OneOf
+from stretto_model.search.hits import NUMBERS, TIMES, Hit
+from stretto_model.search.terms import LAST, at_path, number_term, text_term
+
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,299})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+_WHOLE = re.compile(r"-?[0-9]{1,18}")
+_PAYLOAD_PATH = re.compile(r"(input|output)\..+", re.DOTALL)
+_ENDLESS = 2**62
+
+
+class Subject(Protocol):
+    """The left side of a clause."""
+
+    def one_of(self, values: list[str]) -> Condition: ...
+
+    def like(self, parts: list[str]) -> Condition: ...
+
+    def has_value(self) -> Condition: ...
+
+    def between(self, low: str | None, high: str | None, *, inclusive: bool) -> Condition: ...
+
+
+def subject(kind: type[Hit], name: str) -> Subject:
+    if _PAYLOAD_PATH.fullmatch(name):
+        return _PayloadValue(name)
+    attribute = attribute_of(kind, name, ", input.PATH, output.PATH")
+    if attribute in NUMBERS:
+        return _NumberField(name, attribute)
+    statuses = list(get_type_hints(kind)["status"]) if attribute == "status" else []
+    return _TextField(name, attribute, statuses)
+
+
+def attribute_of(kind: type[Hit], name: str, others: str = "") -> str:
+    if name not in kind.FIELDS:
+        raise InvalidArgument(
+            f"{name[:100]!r} is not a field of {kind.KIND}. "
+            f"Use one of: {', '.join(kind.FIELDS)}{others}."
+        )
+    return kind.FIELDS[name]
+
+
+class _TextField:
+    def __init__(self, name: str, attribute: str, choices: list[str]) -> None:
+        self._name = name
+        self._attribute = attribute
+        self._choices = choices
+
+    def one_of(self, values: list[str]) -> Condition:
+        for value in values if self._choices else ():
+            if value not in self._choices:
+                raise InvalidArgument(
+                    f"{value[:100]!r} is not a {self._name}. "
+                    f"Use one of: {', '.join(self._choices)}."
+                )
+        return OneOf(self._attribute, tuple(values))
+
+    def like(self, parts: list[str]) -> Condition:
+        return Like(self._attribute, tuple(parts))
+
+    def has_value(self) -> Condition:
+        return Not(OneOf(self._attribute, ("",)))
+
+    def between(self, low: str | None, high: str | None, *, inclusive: bool) -> Condition:
+        raise InvalidArgument(f"{self._name} is text. Use =, !=, IN or STARTS_WITH with it.")
+
+
+class _NumberField:
+    def __init__(self, name: str, attribute: str) -> None:
+        self._name = name
+        self._attribute = attribute
+
+    def one_of(self, values: list[str]) -> Condition:
+        return OneOf(self._attribute, tuple(map(self._number, values)))
+
+    def like(self, parts: list[str]) -> Condition:
+        raise InvalidArgument(f"{self._name} is a number. Use =, <, > or BETWEEN with it.")
+
+    def has_value(self) -> Condition:
+        return Between(self._attribute, -_ENDLESS, _ENDLESS)
+
+    def between(self, low: str | None, high: str | None, *, inclusive: bool) -> Condition:
+        least = -_ENDLESS if low is None else self._number(low) + (not inclusive)
+        below = _ENDLESS if high is None else self._number(high) + inclusive
+        return Between(self._attribute, least, below)
+
+    def _number(self, text: str) -> int:
+        if _WHOLE.fullmatch(text):
+            return int(text)
+        wanted = "a whole number"
+        if self._attribute in TIMES:
+            wanted = "milliseconds since 1970, or a time such as 2026-01-02T03:04:05Z"
+            with suppress(ValueError):
+                moment = datetime.fromisoformat(text)
+                return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000)
+        raise InvalidArgument(f"{self._name} takes {wanted}, and not {text[:100]!r}.")
+
+
+class _PayloadValue:
+    def __init__(self, path: str) -> None:
+        self._path = path
+
+    def one_of(self, values: list[str]) -> Condition:
+        """Quotes are optional in Conductor, so 42 and "42" each find both."""
+        terms = [text_term(self._path, value) for value in values]
+        terms += [term for value in values if (term := self._number_term(value))]
+        return OneOf(TERMS, tuple(terms))
+
+    def like(self, parts: list[str]) -> Condition:
+        if parts[1:] != [""]:
+            raise InvalidArgument(f"In a value of {self._path}, * may stand only at the end.")
+        if len(parts[0].encode()) > MAX_SEARCH_PREFIX_BYTES:
+            raise LimitExceeded(
+                f"Only the first {MAX_SEARCH_PREFIX_BYTES} bytes of {self._path} can be searched "
+                "as a prefix. Shorten it, or give the whole value."
+            )
+        return beginning_with(text_term(self._path, parts[0]))
+
+    def has_value(self) -> Condition:
+        return AnyOf(tuple(beginning_with(at_path(self._path) + mark) for mark in "ns"))
+
+    def between(self, low: str | None, high: str | None, *, inclusive: bool) -> Condition:
+        numbers = at_path(self._path) + "n"
+        # Nothing sorts between a term and that term with a 0 added.
+        least = numbers if low is None else self._bound(low) + ("" if inclusive else "0")
+        below = numbers + LAST if high is None else self._bound(high) + ("0" if inclusive else "")
+        return Between(TERMS, least, below)
+
+    def _bound(self, text: str) -> str:
+        if term := self._number_term(text):
+            return term
+        raise InvalidArgument(f"{self._path} can be ordered only by a number, not {text[:100]!r}.")
+
+    def _number_term(self, text: str) -> str:
+        if not (match := _NUMBER.fullmatch(text)):
+            return ""
+        number = float(text) if match[2] or match[3] else int(text)
+        return number_term(self._path, number) if math.isfinite(number) else ""
+
+
+def beginning_with(term: str) -> Condition:
+    return Between(TERMS, term, term + LAST)

@@ -1,0 +1,61 @@
+"""A query once it has been read. Names come from our own tables, and values stay values."""
+
+from msgspec import Struct
+
+# As an attribute: any one of an entry's terms.
+TERMS = "terms"
+
+
+class OneOf(Struct, frozen=True):
+    attribute: str
+    values: tuple[str | int, ...]
+
+
+class Between(Struct, frozen=True):
+    """From `least`, up to but without `below`. Text is ordered by code point."""
+
+    attribute: str
+    least: str | int
+    below: str | int
+
+
+class Like(Struct, frozen=True):
+    """Text that is these parts, with anything between each and the next."""
+
+    attribute: str
+    parts: tuple[str, ...]
+
+
+class AllOf(Struct, frozen=True):
+    """With no conditions, it always holds."""
+
+    conditions: tuple["Condition", ...]
+
+
+class AnyOf(Struct, frozen=True):
+    conditions: tuple["Condition", ...]
+
+
+class Not(Struct, frozen=True):
+    """Also holds where the attribute has no value."""
+
+    condition: "Condition"
+
+
+Condition = OneOf | Between | Like | AllOf | AnyOf | Not
+
+
+class Order(Struct, frozen=True):
+    """Entries with no value come last either way."""
+
+    attribute: str
+    descending: bool
+
+
+class Query(Struct, frozen=True):
+    namespace: str
+    condition: Condition
+    # It ends with the id, so pages never overlap.
+    order: tuple[Order, ...]
+    start: int
+    size: int

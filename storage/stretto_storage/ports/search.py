@@ -1,0 +1,30 @@
+"""The search index. It holds nothing that `stretto reindex` cannot rebuild."""
+
+from collections.abc import AsyncIterator, Sequence
+from typing import Protocol
+
+from msgspec import Struct
+
+from stretto_model.keys import RunKey
+from stretto_model.search.conditions import Query
+from stretto_model.search.hits import Found, H, Hit
+
+
+class Entry(Struct, gc=False):
+    namespace: str
+    hit: Hit
+    terms: list[str]
+
+
+class SearchIndex(Protocol):
+    async def find(self, kind: type[H], query: Query) -> Found[H]:
+        """What was written shows within a second."""
+
+    async def put(self, entries: Sequence[Entry], stamp: int) -> int:
+        """Stores each, unless it is there under a higher stamp. Gives the highest such, or 0."""
+
+    async def remove(self, runs: Sequence[RunKey]) -> None:
+        """With their tasks."""
+
+    def stamped_before(self, stamp: int) -> AsyncIterator[list[RunKey]]:
+        """The runs of all namespaces whose own entries have a lower stamp, a page at a time."""

@@ -1,0 +1,197 @@
+"""The search index on SQLite: a table for each kind of hit, and FTS5 for its terms."""
+
+import asyncio
+import re
+import sqlite3
+import time
+from collections.abc import AsyncIterator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from operator import attrgetter
+from pathlib import Path
+
+from msgspec import json, msgpack
+
+from stretto_model.errors import Unavailable, search_too_slow
+from stretto_model.keys import RunKey
+from stretto_model.limits import MAX_SEARCH_SECONDS
+from stretto_model.search.conditions import (
+    TERMS,
+    AllOf,
+    AnyOf,
+    Between,
+    Condition,
+    Like,
+    Not,
+    OneOf,
+    Query,
+)
+from stretto_model.search.hits import KINDS, Found, H, Hit, searchable
+from stretto_storage.codec import encode
+from stretto_storage.ports.search import Entry
+from stretto_storage.sqlite.side_files import connect, open_side_file, transaction
+
+_FILE = "search.db"
+_WHAT = "The search index"
+_PAGE = 500
+_SEARCHES_AT_ONCE = 2
+_STEPS_BETWEEN_CHECKS = 100_000
+
+
+def _tables(kind: type[Hit]) -> str:
+    name = kind.KIND
+    return f"""
+        CREATE TABLE IF NOT EXISTS {name} (
+            number INTEGER PRIMARY KEY, namespace, stamp, {", ".join(searchable(kind))}, hit);
+        CREATE UNIQUE INDEX IF NOT EXISTS {name}_by_id ON {name} (workflow_id, namespace, id);
+        CREATE INDEX IF NOT EXISTS {name}_by_time ON {name} (namespace, {kind.NEWEST_BY});
+        CREATE VIRTUAL TABLE IF NOT EXISTS {name}_terms
+            USING fts5(terms, tokenize = ascii, detail = none, columnsize = 0);
+        CREATE VIRTUAL TABLE IF NOT EXISTS {name}_uses USING fts5vocab({name}_terms, instance);
+    """
+
+
+_SCHEMA = "".join(map(_tables, KINDS)) + (
+    "CREATE INDEX IF NOT EXISTS by_correlation ON workflows (namespace, correlation_id)"
+    " WHERE correlation_id != '';"
+    "CREATE TABLE IF NOT EXISTS filled (done);"
+)
+
+
+class SqliteSearchIndex:
+    """Searches run in threads. Writes block, since the indexer has a process to itself."""
+
+    def __init__(self, path: Path, writer: sqlite3.Connection, threads: ThreadPoolExecutor) -> None:
+        self._path = path
+        self._writer = writer
+        self._threads = threads
+
+    async def find(self, kind: type[H], query: Query) -> Found[H]:
+        deadline = time.monotonic() + MAX_SEARCH_SECONDS
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(self._threads, self._find, kind, query, deadline)
+
+    async def put(self, entries: Sequence[Entry], stamp: int) -> int:
+        with transaction(self._writer, _WHAT):
+            return max(
+                self._put(kind, [each for each in entries if type(each.hit) is kind], stamp)
+                for kind in KINDS
+            )
+
+    async def remove(self, runs: Sequence[RunKey]) -> None:
+        keys = [(run.id, run.namespace) for run in runs]
+        with transaction(self._writer, _WHAT):
+            for name in (kind.KIND for kind in KINDS):
+                rows = f"{name} WHERE workflow_id = ? AND namespace = ?"
+                self._writer.executemany(
+                    f"DELETE FROM {name}_terms WHERE rowid IN (SELECT number FROM {rows})", keys
+                )
+                self._writer.executemany(f"DELETE FROM {rows}", keys)
+
+    async def stamped_before(self, stamp: int) -> AsyncIterator[list[RunKey]]:
+        after = 0
+        while rows := self._writer.execute(
+            "SELECT number, namespace, id FROM workflows"
+            " WHERE number > ? AND stamp < ? ORDER BY number LIMIT ?",
+            (after, stamp, _PAGE),
+        ).fetchall():
+            yield [RunKey(namespace, run) for _, namespace, run in rows]
+            after = rows[-1][0]
+
+    def is_filled(self) -> bool:
+        """False for a new file, until the runs from before it have been indexed."""
+        return bool(self._writer.execute("SELECT 1 FROM filled").fetchall())
+
+    def mark_filled(self) -> None:
+        with transaction(self._writer, _WHAT):
+            self._writer.execute("INSERT INTO filled VALUES (1)")
+
+    def _put(self, kind: type[Hit], entries: list[Entry], stamp: int) -> int:
+        name, columns, execute = kind.KIND, searchable(kind), self._writer.execute
+        look = (
+            f"SELECT number, stamp FROM {name} WHERE workflow_id = ? AND namespace = ? AND id = ?"
+        )
+        write = f"REPLACE INTO {name} VALUES (?, ?, ?, {'?, ' * len(columns)}?)"
+        values_of, newest, terms = attrgetter(*columns), 0, {}
+        for entry in entries:
+            hit = entry.hit
+            known = execute(look, (hit.workflow_id, entry.namespace, hit.id)).fetchone()
+            if known and known[1] > stamp:
+                newest = max(newest, known[1])
+                continue
+            row = (known and known[0], entry.namespace, stamp, *values_of(hit), encode(hit))
+            terms[execute(write, row).lastrowid] = " ".join(entry.terms)
+        # In order, since FTS5 writes out a segment whenever a number goes back.
+        self._writer.executemany(
+            f"REPLACE INTO {name}_terms (rowid, terms) VALUES (?, ?)", sorted(terms.items())
+        )
+        return newest
+
+    def _find(self, kind: type[H], query: Query, deadline: float) -> Found[H]:
+        values: list[object] = [query.namespace]
+        # The hint keeps the planner from walking a whole namespace when another index would do.
+        rows = f"{kind.KIND} WHERE likely(namespace = ?) AND {_sql(kind, query.condition, values)}"
+        order = ", ".join(
+            f"{each.attribute} {'DESC' if each.descending else 'ASC NULLS LAST'}"
+            for each in query.order
+        )
+        try:
+            with closing(connect(self._path)) as reader:
+                reader.set_progress_handler(
+                    lambda: time.monotonic() > deadline, _STEPS_BETWEEN_CHECKS
+                )
+                reader.execute("BEGIN")
+                [total] = reader.execute(f"SELECT count(*) FROM {rows}", values).fetchone()
+                page = reader.execute(
+                    f"SELECT hit FROM {rows} ORDER BY {order} LIMIT ? OFFSET ?",
+                    (*values, query.size, query.start),
+                ).fetchall()
+        except sqlite3.Error as error:
+            if time.monotonic() > deadline:
+                raise search_too_slow(MAX_SEARCH_SECONDS) from None
+            raise Unavailable(f"{_WHAT} could not be read: {error}") from error
+        return Found(total, [msgpack.decode(hit, type=kind) for (hit,) in page])
+
+
+def _sql(kind: type[Hit], condition: Condition, values: list[object]) -> str:
+    """Adds the parameters to `values`."""
+    name = kind.KIND
+    match condition:
+        case AllOf(conditions) | AnyOf(conditions):
+            word = " AND " if isinstance(condition, AllOf) else " OR "
+            return f"({word.join(_sql(kind, each, values) for each in conditions) or 'TRUE'})"
+        case Not(inner):
+            return f"(({_sql(kind, inner, values)}) IS NOT TRUE)"
+        case OneOf(attribute, terms) if attribute == TERMS:
+            values.append(json.encode(terms).decode())
+            return (
+                f"number IN (SELECT {name}_terms.rowid FROM json_each(?) AS wanted"
+                f" CROSS JOIN {name}_terms WHERE {name}_terms MATCH wanted.value)"
+            )
+        case OneOf(attribute, choices):
+            values += choices
+            named = " AND correlation_id != ''" * (attribute == "correlation_id" and all(choices))
+            return f"({attribute} IN ({', '.join('?' * len(choices))}){named})"
+        case Between(attribute, least, below):
+            values += (least, below)
+            if attribute == TERMS:
+                return f"number IN (SELECT doc FROM {name}_uses WHERE term >= ? AND term < ?)"
+            return f"({attribute} >= ? AND {attribute} < ?)"
+        case Like(attribute, parts):
+            values.append("*".join(re.sub(r"([*?\[])", r"[\1]", part) for part in parts))
+            return f"{attribute} GLOB ?"
+
+
+@contextmanager
+def open_search_index(folder: Path) -> Iterator[SqliteSearchIndex]:
+    with (
+        open_side_file(folder / _FILE, _SCHEMA) as writer,
+        ThreadPoolExecutor(_SEARCHES_AT_ONCE, "search") as threads,
+    ):
+        writer.executescript("PRAGMA cache_size = -16384; PRAGMA journal_size_limit = 67108864;")
+        yield SqliteSearchIndex(folder / _FILE, writer, threads)
+
+
+def drop_search_index(folder: Path) -> None:
+    for suffix in ("", "-wal", "-shm"):
+        (folder / (_FILE + suffix)).unlink(missing_ok=True)

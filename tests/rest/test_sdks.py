@@ -10,7 +10,10 @@ import pytest
 
 from local_services.folders import locked
 from rest.programs import run_program
+from stretto_access.tokens import id_of
 from support.commands import ROOT
+from support.routers import issue
+from support.tenancy import routed_server
 
 SCENARIOS = Path(__file__).with_name("sdks")
 # Apart from our environment, so that their dependencies never constrain ours.
@@ -75,3 +78,22 @@ async def test_the_javascript_sdk_registers_starts_works_and_steers(node_project
     output = await run_program("node", script, env=environment(stage))
 
     assert output.endswith("The scenario passed.\n"), output
+
+
+async def test_both_sdks_exchange_a_key_at_a_router_and_work_in_its_namespace(
+    python, node_project, tmp_path
+):
+    token = issue(users := tmp_path / "users.json", "studio")
+    script = shutil.copy(SCENARIOS / "scenario.mjs", node_project / "routed.mjs")
+    listing = (
+        "from conductor.client.configuration.configuration import Configuration\n"
+        "from conductor.client.orkes_clients import OrkesClients\n"
+        "metadata = OrkesClients(Configuration()).get_metadata_client()\n"
+        "print('found', bool(metadata.get_all_workflow_defs()))"
+    )
+    async with routed_server(tmp_path, users, ["studio"]) as router:
+        key = {"CONDUCTOR_AUTH_KEY": id_of(token), "CONDUCTOR_AUTH_SECRET": token}
+        env = environment(router) | key
+
+        assert (await run_program("node", script, env=env)).endswith("The scenario passed.\n")
+        assert "found True" in await run_program(python, "-B", "-c", listing, env=env)

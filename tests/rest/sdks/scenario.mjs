@@ -15,7 +15,8 @@ import {
 } from "@io-orkes/conductor-javascript";
 
 const plain = await orkesConductorClient();
-const keyed = await orkesConductorClient({ keyId: "key", keySecret: "secret" });
+const { CONDUCTOR_AUTH_KEY: keyId = "key", CONDUCTOR_AUTH_SECRET: keySecret = "secret" } = process.env;
+const keyed = await orkesConductorClient({ keyId, keySecret });
 const executor = new WorkflowExecutor(keyed);
 const metadata = new MetadataClient(plain);
 const tasks = new TaskClient(plain);

@@ -17,6 +17,7 @@ from stretto_cli.commands import (
     definitions,
     local,
     routing,
+    runner,
     serving,
     steering,
     tasks,
@@ -41,6 +42,7 @@ for command in (
     *(steering.rerun, steering.skip, steering.signal, steering.delete),
     *(cluster.control_plane, cluster.evaluator, cluster.migrate, cluster.repair),
     routing.router,
+    runner.runner,
 ):
     app.command()(command)
 app.add_typer(tokens.app, name="token")

@@ -8,6 +8,7 @@ from stretto import Client, InvalidArgument, WaitReason, WorkState
 from stretto_cli.output import say
 from stretto_control_plane.repair.wants import Want, wants_of
 from stretto_model.clock import now_ms
+from stretto_model.definitions import CONTAINER, FUNCTION
 from stretto_model.messages import Signal
 from stretto_model.records import Kind
 from stretto_storage.ports import OpenRun, RunStore
@@ -69,6 +70,8 @@ class Standstill:
         return bool(busy)
 
     def _unserved(self, queue: str) -> str:
+        if queue in (CONTAINER, FUNCTION):
+            return f"Nothing serves its {queue} task. Pass a runner's configuration with --runner."
         domain, _, task_type = queue.partition(":")
         if task_type in self._served:
             return (

@@ -32,6 +32,8 @@ LAMBDA = "LAMBDA"
 JSON_JQ_TRANSFORM = "JSON_JQ_TRANSFORM"
 HTTP = "HTTP"
 EVENT = "EVENT"
+CONTAINER = "CONTAINER"
+FUNCTION = "FUNCTION"
 
 # These only give a run its shape. The others are tasks that count as its work.
 OPERATORS = frozenset(
@@ -41,7 +43,9 @@ OPERATORS = frozenset(
 UNTEMPLATED = (OPERATORS - {DO_WHILE}) | {
     *(SUB_WORKFLOW, START_WORKFLOW, TERMINATE, SET_VARIABLE, WAIT, HUMAN, NOOP, EVENT)
 }
-BUILT_IN_TYPES = UNTEMPLATED | {SIMPLE, DYNAMIC, DO_WHILE, INLINE, LAMBDA, JSON_JQ_TRANSFORM, HTTP}
+BUILT_IN_TYPES = UNTEMPLATED | {
+    *(SIMPLE, DYNAMIC, DO_WHILE, INLINE, LAMBDA, JSON_JQ_TRANSFORM, HTTP, CONTAINER, FUNCTION)
+}
 
 # Conductor runs these itself. Queueing one for workers would hang the run, so they are refused.
 UNBUILT_TYPES = frozenset(

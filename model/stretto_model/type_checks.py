@@ -9,6 +9,7 @@ from stretto_model import definitions as types
 from stretto_model.definitions import TaskNode
 from stretto_model.errors import InvalidArgument
 from stretto_model.fields import Findings
+from stretto_model.managed import check_managed
 from stretto_model.statuses import TERMINATIONS
 from stretto_model.waits import wait_ends_at
 
@@ -35,6 +36,8 @@ _FIELDS_OF = {
     types.DYNAMIC: (*_QUEUED, "dynamic_task_name_param", "sub_workflow_param"),
     types.SUB_WORKFLOW: (*_QUEUED, "sub_workflow_param"),
     types.START_WORKFLOW: _QUEUED,
+    types.CONTAINER: _QUEUED,
+    types.FUNCTION: _QUEUED,
     types.HTTP: (*_QUEUED, "async_complete"),
     types.EVENT: (*_QUEUED, "async_complete", "sink"),
 }
@@ -79,6 +82,8 @@ class TypeChecks:
             types.WAIT: self._wait,
             types.EVENT: self._event,
             types.HTTP: self._http,
+            types.CONTAINER: self._managed,
+            types.FUNCTION: self._managed,
             types.INLINE: self._inline,
             types.LAMBDA: self._lambda,
             types.JSON_JQ_TRANSFORM: self._jq,
@@ -205,6 +210,9 @@ class TypeChecks:
                 f"{place}.inputParameters",
                 "It has no http_request, so its task definition's inputTemplate must give one.",
             )
+
+    def _managed(self, node: TaskNode, place: str) -> None:
+        check_managed(node, place, self._findings)
 
     def _inline(self, node: TaskNode, place: str) -> None:
         kind = node.input_parameters.get("evaluatorType")

@@ -99,3 +99,10 @@ async def progress_of(run, ref="t"):
         return (made := await attempts(run, ref)) and made[-1].output
 
     return await eventually(probe)
+
+
+async def failed_attempt(run, ref="t"):
+    """The status and reason of the ref's only attempt, in a run that must not complete."""
+    await failure(run)
+    [attempt] = await attempts(run, ref)
+    return attempt.status, attempt.reason

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import msgspec
 import typer
 import uvloop
+from msgspec.structs import replace
 
 from stretto import (
     Client,
@@ -23,6 +24,8 @@ from stretto import (
     WorkflowFailed,
     WorkflowStatus,
 )
+from stretto._runner.serving import running
+from stretto._runner.settings import read_settings
 from stretto._worker import DEFAULT_CONCURRENCY
 from stretto_cli.commands import options
 from stretto_cli.files import check_one_reads_stdin, load_tasks, read_object
@@ -52,6 +55,9 @@ def run(
         list[Path] | None,
         typer.Option("--worker", metavar="FILE.py", help="With @task functions. Repeatable."),
     ] = None,
+    runner: Annotated[
+        Path | None, typer.Option(metavar="FILE.toml", help="Runs CONTAINER and FUNCTION tasks.")
+    ] = None,
     others: Others = None,
     environment: options.Environment = None,
     concurrency: options.Concurrency = DEFAULT_CONCURRENCY,
@@ -70,8 +76,10 @@ def run(
             Worker(engine.client, tasks, concurrency=concurrency, drain_seconds=0)
             if tasks
             else nullcontext(),
+            running(engine.client, managed) if managed else nullcontext(),
         ):
             served = engine.own_types | {each.name for each in tasks}
+            served |= managed.task_types if managed else set()
             standstill = Standstill(engine.client, engine.store, served)
             started = await engine.client.start(engine.name, data, version=engine.version)
             try:
@@ -89,6 +97,7 @@ def run(
     with reported(as_json=as_json):
         with _prints_to_stderr():
             data, tasks = read_object(input), load_tasks(workers or [])
+            managed = runner and replace(read_settings(runner), domain="", drain_seconds=0)
             log_to_stderr(logging.WARNING)
             uvloop.run(until_stopped(work()))
         if isinstance(ended, WorkflowFailed):

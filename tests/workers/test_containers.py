@@ -1,0 +1,166 @@
+import asyncio
+import json
+import os
+import secrets
+import shutil
+import subprocess
+import tarfile
+import tempfile
+from pathlib import Path
+
+import psutil
+import pytest
+
+from support.outcomes import attempts, failed_attempt, log_of
+from support.processes import Process
+from support.runners import runner, start_managed
+from support.waiting import eventually
+
+pytestmark = pytest.mark.xdist_group("containers")
+
+IMAGE = "localhost/busybox:test"
+TERMINAL = "FAILED_WITH_TERMINAL_ERROR"
+# Podman's own defaults are above what some machines let it set.
+OPTIONS = ["--pull=never", "--ulimit=nofile=1024:1024", "--ulimit=nproc=1024:1024"]
+
+
+class Podman:
+    """With a store of its own, so that the tests see no other container and leave no image."""
+
+    def __init__(self, folder):
+        self.command = [
+            *("podman", "--runtime=runc", "--storage-driver=vfs", "--cgroup-manager=cgroupfs"),
+            *(f"--{name}={folder / name}" for name in ("root", "runroot", "tmpdir")),
+        ]
+        # On the command line of each container's own process.
+        self.mark = secrets.token_hex(8)
+
+    def __call__(self, *arguments):
+        command = [*self.command, *map(str, arguments)]
+        return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+    def config(self, top="", image=""):
+        engine, options = json.dumps(self.command), json.dumps(OPTIONS)
+        return f'engine = {engine}\n{top}\n[images."{IMAGE}"]\noptions = {options}\n{image}'
+
+    def leftovers(self):
+        processes = psutil.process_iter(["cmdline"])
+        marked = [each for each in processes if self.mark in (each.info["cmdline"] or ())]
+        return [*self("ps", "--all", "--external", "--quiet").split(), *marked]
+
+
+@pytest.fixture(scope="module")
+def podman():
+    if not all(map(shutil.which, ("podman", "runc", "busybox"))):
+        leave_out = pytest.fail if os.environ.get("CI") else pytest.skip
+        leave_out("Containers need: apt-get install podman runc busybox-static")
+    # Podman refuses a long path.
+    with tempfile.TemporaryDirectory() as name:
+        podman = Podman(folder := Path(name))
+        with tarfile.open(folder / "image.tar", "w", dereference=True) as image:
+            image.add(shutil.which("busybox"), "bin/sh")
+        podman("import", "--quiet", folder / "image.tar", IMAGE)
+        try:
+            yield podman
+        finally:
+            podman("rm", "--all", "--force")
+            podman("rmi", "--all")
+
+
+def start(stage, podman, script, *arguments, **inputs):
+    command = ["sh", "-c", script, podman.mark, *arguments]
+    return start_managed(stage, "CONTAINER", image=IMAGE, command=command, **inputs)
+
+
+async def until_logged(stage, run, line):
+    async def probe():
+        return await attempts(run, "t") and line in await log_of(stage, run)
+
+    await eventually(probe, 60)
+
+
+async def test_a_container_gets_its_input_as_data_and_prints_its_output(stage, podman, tmp_path):
+    text = "$(echo no) `no`; 'é' \"${HOME}\" --rm"
+    script = 'echo "$1"; echo "$2 $TITLE"; echo $STRETTO_WORKFLOW_ID; ls /sys/class/net; cat; echo'
+    data = {"id": 2**63, "text": text * 20_000}
+    async with runner(stage, tmp_path, podman.config()):
+        run = await start(stage, podman, script, text, 7, env={"TITLE": text}, **data)
+        assert await run.result() == data
+        assert (await log_of(stage, run))[:4] == [text, f"7 {text}", run.id, "lo"]
+
+        run = await start(stage, podman, "printf done; echo warning >&2", unread="x" * 2**20)
+        assert await run.result() == {"result": "done"}
+        assert sorted(await log_of(stage, run)) == ["done", "warning"]
+    assert not podman.leftovers()
+
+
+async def test_a_container_that_fails_says_why(stage, podman, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    async with runner(stage, tmp_path, podman.config(image="memory_mib = 32")):
+        run = await start(stage, podman, "echo working; echo disk full >&2; exit 3")
+        reason = "The container exited with code 3: disk full"
+        assert await failed_attempt(run) == ("FAILED", reason)
+
+        status, reason = await failed_attempt(await start(stage, podman, "tail /dev/zero"))
+        assert status == "FAILED" and "memory limit of 32 MiB" in reason
+
+        for inputs, cause in [
+            ({"image": IMAGE, "command": ["absent"]}, "code 127"),
+            ({"image": "localhost/other:1"}, f"use one of: {IMAGE}"),
+            ({"image": IMAGE, "command": "sh -c true"}, "must be a list"),
+            ({"image": IMAGE, "env": {"HOME*": "x"}}, "cannot name a variable"),
+        ]:
+            status, reason = await failed_attempt(await start_managed(stage, "CONTAINER", **inputs))
+            assert status == TERMINAL and cause in reason
+    assert not podman.leftovers()
+    assert not (tmp_path / "oom").exists()
+
+
+async def test_a_container_is_removed_at_its_timeout(stage, podman, tmp_path):
+    async with runner(stage, tmp_path, podman.config(image="timeout_seconds = 0.5")):
+        run = await start(stage, podman, "sleep 600; true")
+        reason = "It was stopped at the runner's timeout of 0.5 s."
+        assert await failed_attempt(run) == ("FAILED", reason)
+        assert not podman.leftovers()
+
+
+async def test_a_canceled_container_is_gone_before_its_slot_is_free(stage, podman, tmp_path):
+    script = "trap 'echo stopping; exit' TERM; echo began; sleep 600 & wait"
+    async with runner(stage, tmp_path, podman.config("concurrency = 1")):
+        run = await start(stage, podman, script)
+        await until_logged(stage, run, "began")
+        assert len(podman.leftovers()) >= 2
+        await run.terminate()
+        await until_logged(stage, run, "stopping")
+
+        # While podman is still making them.
+        for seconds in (0.02, 0.06, 0.12):
+            run = await start(stage, podman, script)
+            await eventually(lambda run=run: is_running(run))
+            await asyncio.sleep(seconds)
+            await run.terminate()
+        assert await (await start(stage, podman, "true")).result() == {}
+        assert not podman.leftovers()
+
+
+async def is_running(run):
+    return any(each.status == "IN_PROGRESS" for each in await attempts(run, "t"))
+
+
+async def test_the_command_drains_on_sigterm_and_removes_what_is_left(stage, podman, tmp_path):
+    (file := tmp_path / "runner.toml").write_text(podman.config("drain_seconds = 0.1"))
+    process = Process(
+        tmp_path / "runner.log",
+        *("runner", "--config", file, "--server", stage.address, "--namespace", stage.namespace),
+        ready=f"The runner is ready for {IMAGE}",
+    )
+    try:
+        await asyncio.to_thread(process.start)
+        run = await start(stage, podman, "echo began; sleep 600; true")
+        await until_logged(stage, run, "began")
+        assert await asyncio.to_thread(process.terminate) == 0
+    finally:
+        process.kill()
+    assert not podman.leftovers()
+    assert "Traceback" not in process.output()
+    assert (await failed_attempt(run))[0] == "TIMED_OUT"

@@ -1,0 +1,1 @@
+"""`stretto runner`: a worker for CONTAINER and FUNCTION tasks."""

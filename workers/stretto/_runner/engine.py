@@ -1,0 +1,148 @@
+"""Drives podman or docker through its command line, with no shell in between."""
+
+import asyncio
+import logging
+import math
+import secrets
+import shutil
+import tempfile
+from asyncio.subprocess import DEVNULL, PIPE, STDOUT, Process
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct
+
+from stretto._runner.settings import Image
+from stretto_model.errors import InvalidArgument
+
+logger = logging.getLogger("stretto.runner")
+
+_MAX_PROCESSES = 4096
+# Between SIGTERM and removal.
+_GRACE_SECONDS = 2
+_ANSWER_SECONDS = 60
+_BACKSTOP_SECONDS = 10
+
+
+class Job(Struct, frozen=True):
+    image: str
+    limits: Image
+    command: list[str]
+    env: dict[str, str]
+    labels: dict[str, str]
+    stdin: bytes
+    # File descriptors.
+    stdout: int
+    stderr: int
+
+
+class Engine:
+    def __init__(self, command: Sequence[str]) -> None:
+        if (program := shutil.which(command[0])) is None:
+            raise InvalidArgument(
+                f"{command[0]} is not installed. Install it, or name another in the "
+                'configuration, as in engine = ["docker"].'
+            )
+        self._command = [str(Path(program).absolute()), *command[1:]]
+        self._is_podman = False
+
+    async def check(self) -> None:
+        code, said = await self._ask("version")
+        if code:
+            raise InvalidArgument(f"{self._command[0]} cannot run containers. It said:\n{said}")
+        self._is_podman = "podman" in said.lower()
+
+    async def run(self, job: Job, unwanted: asyncio.Event) -> int | None:
+        """Gives the exit code, or None if it was stopped. Either way the container is gone."""
+        name = f"stretto-{secrets.token_hex(8)}"
+        # Podman leaves a file named `oom` in its working folder.
+        with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as stdin:
+            stdin.write(job.stdin)
+            stdin.seek(0)
+            client = await asyncio.create_subprocess_exec(
+                *self._command,
+                *self._run_arguments(name, job),
+                stdin=stdin,
+                stdout=job.stdout,
+                stderr=job.stderr,
+                cwd=folder,
+                # Ctrl-C must reach only the runner, which drains.
+                start_new_session=True,
+            )
+            ends = [asyncio.create_task(each) for each in (client.wait(), unwanted.wait())]
+            timeout = job.limits.timeout_seconds
+            await asyncio.wait(ends, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+            ends[1].cancel()
+            if (code := client.returncode) is None:
+                await self._stop(client, name)
+            elif code:
+                # It may be the client that failed, and not the container.
+                await self._remove(name)
+            return code
+
+    def _run_arguments(self, name: str, job: Job) -> list[str]:
+        limits = job.limits
+        arguments = [
+            *("run", "--rm", "--interactive", f"--name={name}", f"--network={limits.network}"),
+            *(f"--memory={limits.memory_mib}m", f"--memory-swap={limits.memory_mib}m"),
+            *(f"--pids-limit={_MAX_PROCESSES}", "--security-opt=no-new-privileges"),
+            *("--stop-timeout=0", "--log-driver=none"),
+            *_pairs("--label", job.labels),
+            *_pairs("--env", job.env),
+        ]
+        if self._is_podman:
+            # Ends the container even if the runner has been killed. Docker has no such option.
+            backstop = math.ceil(limits.timeout_seconds) + _BACKSTOP_SECONDS
+            # By default podman hands on the host's proxy variables, passwords included.
+            arguments += [f"--timeout={backstop}", "--http-proxy=false"]
+        # The operator's options come last, and so win. Nothing after the image is an option.
+        return [*arguments, *limits.options, job.image, *job.command]
+
+    async def _stop(self, client: Process, name: str) -> None:
+        # The client passes it on to the container, or else gives up pulling or creating it.
+        with suppress(ProcessLookupError):
+            client.terminate()
+        if not await _ends_within(client, _GRACE_SECONDS):
+            await self._remove(name)
+            if not await _ends_within(client, _GRACE_SECONDS):
+                await _kill(client)
+        # Only now can it no longer appear.
+        await self._remove(name)
+
+    async def _remove(self, name: str) -> None:
+        code, said = await self._ask("rm", "--force", "--volumes", name)
+        if code and "no such container" not in said.lower():
+            logger.warning("The container %s may be left behind: %s", name, said)
+
+    async def _ask(self, *arguments: str) -> tuple[int, str]:
+        process = await asyncio.create_subprocess_exec(
+            *self._command,
+            *arguments,
+            stdin=DEVNULL,
+            stdout=PIPE,
+            stderr=STDOUT,
+            start_new_session=True,
+        )
+        try:
+            said, _ = await asyncio.wait_for(process.communicate(), _ANSWER_SECONDS)
+        except TimeoutError:
+            await _kill(process)
+            return 1, f"nothing within {_ANSWER_SECONDS} s"
+        return await process.wait(), said.decode(errors="replace").strip()
+
+
+def _pairs(option: str, values: Mapping[str, str]) -> list[str]:
+    return [f"{option}={name}={value}" for name, value in values.items()]
+
+
+async def _ends_within(process: Process, seconds: float) -> bool:
+    with suppress(TimeoutError):
+        await asyncio.wait_for(process.wait(), seconds)
+    return process.returncode is not None
+
+
+async def _kill(process: Process) -> None:
+    with suppress(ProcessLookupError):
+        process.kill()
+    await process.wait()

@@ -16,10 +16,13 @@ class Timeout(Enum):
 
 def next_timeout(row: TaskRow) -> tuple[int, Timeout] | None:
     task, progress, policy = row.task, row.progress, row.task.policy
+    limited = policy.total_timeout_seconds or policy.timeout_seconds or policy.poll_timeout_seconds
+    if not (limited or progress):
+        return None
     queued = task.kind is Kind.WORKER
     running = progress is not None and progress.running
     limits: list[tuple[int, Timeout]] = []
-    if policy.timeout_policy is not TimeoutPolicy.ALERT_ONLY:
+    if limited and policy.timeout_policy is not TimeoutPolicy.ALERT_ONLY:
         if policy.total_timeout_seconds:
             due = task.first_scheduled_at + policy.total_timeout_seconds * 1000
             limits.append((due, Timeout.TOTAL))

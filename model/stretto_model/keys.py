@@ -49,6 +49,8 @@ class Place(Struct, frozen=True, array_like=True, gc=False):
         return text if self.child is None else f"{text}c{self.child}"
 
     def key(self, attempt: int = 0, generation: int = 0) -> str:
+        if self.child is None and not self.rounds:
+            return f"n{self.node}a{attempt}g{generation}"
         return f"{self!s}a{attempt}g{generation}"
 
     def at(self, node: int) -> "Place":

@@ -129,7 +129,10 @@ def _fill(tree: Any, values: Values) -> Any:
     if kind is Expression:
         return values[tree]
     if kind is dict:
-        return {key: _fill(value, values) for key, value in tree.items()}
+        filled = {}
+        for key, value in tree.items():
+            filled[key] = values[value] if type(value) is Expression else _fill(value, values)
+        return filled
     if kind is list:
         return [_fill(value, values) for value in tree]
     return tree.fill(values) if kind is Text else tree

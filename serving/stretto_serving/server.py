@@ -32,7 +32,11 @@ _DRAIN_SECONDS = 0.2
 
 
 def new_server(entrance: Entrance, needs: Needs) -> grpc.aio.Server:
-    return grpc.aio.server(interceptors=[Admission(entrance.guard, needs)], options=_OPTIONS)
+    server = grpc.aio.server(interceptors=[Admission(entrance.guard, needs)], options=_OPTIONS)
+    # Generated code adds each method twice: as a generic handler, and as a registered one. With
+    # registered ones, accepting any call costs an `asyncio.wait` on a future for every method.
+    setattr(server, "add_registered_method_handlers", lambda *_: None)  # noqa: B010
+    return server
 
 
 @asynccontextmanager

@@ -15,12 +15,13 @@ from stretto_model.steps import Reading
 from stretto_model.templates import Expression, Template, Text
 from stretto_model.wiring_checks import NO_SECRETS, TASK_ID_ROOT, unlisted
 
-_SIZABLE = (str, dict, list)
+_SMALL = frozenset({int, float, bool, type(None)})
 
 
 def resolve(draft: Draft, template: Template, what: str, task_id: str = "") -> Reading[JsonObject]:
     """Raises InvalidArgument if the result is too large, or needs what Stretto lacks."""
-    yield from draft.load(_static_keys(draft, template))
+    if unread := _unread_static_keys(draft, template):
+        yield from draft.load(unread)
     values: dict[Expression, Any] = {}
     size = 0
     for expression in template.expressions:
@@ -30,12 +31,14 @@ def resolve(draft: Draft, template: Template, what: str, task_id: str = "") -> R
         if path is None:
             value = None
         elif (output := _plain_output(draft, path)) is not None:
-            value = path.finish(walk(output, path.keys[1:]))
+            value = walk(output, path.keys[1:])
+            if path.query is not None or path.function:
+                value = path.finish(value)
         elif path.root == TASK_ID_ROOT:
             value = task_id or f"${{{TASK_ID_ROOT}}}"
         else:
             value = path.finish((yield from _follow(draft, path)))
-        if isinstance(value, _SIZABLE):
+        if type(value) not in _SMALL:
             # Measured as it goes, since one large value can be named many times.
             size += len(value if type(value) is str else payloads.encode(value))
             payloads.check_size(size, what)
@@ -49,12 +52,14 @@ def encode_payload(value: JsonObject, what: str) -> bytes:
     return encoded
 
 
-def _static_keys(draft: Draft, template: Template) -> list[str]:
+def _unread_static_keys(draft: Draft, template: Template) -> list[str]:
     """Most expressions name written tasks outside any loop, whose rows can be read together."""
-    if draft.run.generation:
-        return []
-    nodes = map(draft.blueprint.by_ref.get, template.roots)
-    return [node.first_key for node in nodes if node and not node.loops]
+    keys = []
+    for root in () if draft.run.generation else template.roots:
+        node = draft.blueprint.by_ref.get(root)
+        if node and not node.loops and node.first_key not in draft.rows:
+            keys.append(node.first_key)
+    return keys
 
 
 def _plain_output(draft: Draft, path: Path) -> JsonObject | None:

@@ -28,6 +28,7 @@ class _Write(NamedTuple):
     done: asyncio.Future[Any]
 
 
+_TURNS_BETWEEN_COMMITS = 4
 _WRITER_SETTINGS = """
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;
@@ -100,6 +101,9 @@ class Database:
             while self._waiting:
                 group, self._waiting = self._waiting, []
                 await self._commit(group)
+                # Those just answered often have a next write, which can then share this commit.
+                for _ in range(_TURNS_BETWEEN_COMMITS if self._waiting else 0):
+                    await asyncio.sleep(0)
         finally:
             self._flushing = None
 

@@ -26,7 +26,8 @@ from stretto_storage.redis import open_redis
 
 logger = logging.getLogger(__name__)
 
-_LANES = 2
+# In one large batch, runs would move in step, and Cassandra and the servers take turns being idle.
+_LANES, _RUNS_PER_BATCH = 6, 20
 _WORK_DRAIN_SECONDS = 20
 _RECONNECT_SECONDS = 1
 
@@ -99,7 +100,8 @@ async def serve_evaluator(config: Config, backends: Backends) -> AsyncIterator[s
     """Gives the gRPC address. On the way out it finishes its steps, so no lease has to expire."""
     entrance = open_entrance(config.evaluator, peers=config.evaluator.token_file)
     async with open_toolkit(backends.catalog, load_extensions(config.tasks.environment)) as toolkit:
-        evaluator, port = Evaluator(backends, toolkit, lanes=_LANES), config.evaluator.grpc_port
+        evaluator = Evaluator(backends, toolkit, lanes=_LANES, runs_per_batch=_RUNS_PER_BATCH)
+        port = config.evaluator.grpc_port
         async with (
             alongside(evaluator.run()) as running,
             alongside(entrance.guard.run()),

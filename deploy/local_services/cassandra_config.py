@@ -6,6 +6,8 @@ SETTINGS: Mapping[str, object] = {
     "cluster_name": "stretto",
     "partitioner": "org.apache.cassandra.dht.Murmur3Partitioner",
     "endpoint_snitch": "SimpleSnitch",
+    # All nodes are equally near, so scoring them is wasted.
+    "dynamic_snitch": False,
     # Fixed tokens let all nodes of a new ring start at once, with nothing to stream.
     "num_tokens": 1,
     "auto_bootstrap": False,
@@ -53,6 +55,8 @@ JVM_OPTIONS = (
     "-Djdk.attach.allowAttachSelf=true",
     "-Dio.netty.tryReflectionSetAccessible=true",
     "-Dcassandra-foreground=yes",
+    # Renaming a thread for each request costs a system call.
+    "-Dcassandra.set_sep_thread_name=false",
     # These waits suit a network; on loopback the readiness probes replace them.
     "-Dcassandra.skip_wait_for_gossip_to_settle=0",
     "-Dcassandra.ring_delay_ms=2000",

@@ -20,7 +20,6 @@ from stretto_storage.ports.facts import answer
 
 logger = logging.getLogger(__name__)
 
-_RUNS_PER_BATCH = 200
 _SIGNALS_PER_BATCH = 500
 # A run that needs more rounds of reads than this goes on alone, so the others do not wait.
 _SHARED_ROUNDS = 6
@@ -51,7 +50,12 @@ class _Evaluation:
 
 class Evaluator:
     def __init__(
-        self, backends: Backends, toolkit: Toolkit, clock: Clock = now_ms, lanes: int = 2
+        self,
+        backends: Backends,
+        toolkit: Toolkit,
+        clock: Clock = now_ms,
+        lanes: int = 2,
+        runs_per_batch: int = 200,
     ) -> None:
         """Lanes let one batch be decided while another is being stored."""
         self._backends = backends
@@ -59,6 +63,7 @@ class Evaluator:
         self._slow_facts = toolkit.slow_facts
         self._clock = clock
         self._lanes = lanes
+        self._limits = (runs_per_batch, _SIGNALS_PER_BATCH)
         self._idle: set[asyncio.Task[Any]] = set()
         self._alone = Counter[tuple[str, str]]()
         self._draining = False
@@ -92,7 +97,7 @@ class Evaluator:
         while True:
             if not self._backends.problem():
                 with suppress(Unavailable):
-                    return await self._backends.signals.lease(_RUNS_PER_BATCH, _SIGNALS_PER_BATCH)
+                    return await self._backends.signals.lease(*self._limits)
             await asyncio.sleep(_RETRY_DELAY_MS / 1000)
 
     async def _guarded(self, leases: list[Lease], work: Coroutine[Any, Any, None]) -> None:

@@ -59,6 +59,15 @@ class CassandraSettings(Struct, frozen=True, forbid_unknown_fields=True):
         return f"CassandraSettings({', '.join(f'{k}={v!r}' for k, v in shown.items())})"
 
 
+class _Queueing(LibevConnection):  # type: ignore[misc]
+    """The driver refuses statements while a socket's buffer is full, as any large value makes it.
+
+    They may as well wait their turn: callers bound how many there are, and each has a time limit.
+    """
+
+    _socket_writable = property(lambda _: True, lambda *_: None)
+
+
 class Connection:
     def __init__(self, session: Any, settings: CassandraSettings) -> None:
         self.session = session
@@ -167,7 +176,7 @@ def _cluster(settings: CassandraSettings) -> Any:
             auth_provider=login or None,
             ssl_context=settings.tls.context() if settings.tls else None,
             protocol_version=4,
-            connection_class=LibevConnection,
+            connection_class=_Queueing,
             # By default the waits grow to ten minutes, and then it gives up.
             reconnection_policy=ConstantReconnectionPolicy(0.5, max_attempts=None),
             connect_timeout=settings.timeout_seconds,

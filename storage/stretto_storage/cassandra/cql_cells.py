@@ -11,11 +11,16 @@ from stretto_storage.cassandra.cells import Cell, Spot, Table
 from stretto_storage.cassandra.connection import Connection
 
 T = TypeVar("T")
+_Stamped = list[tuple[Cell, int]]
 
 _PARTITIONS_PER_READ = 20
 _CHUNKS_PER_READ = 2
 _KEYS_PER_READ = 256
 _CHUNKS_AT_ONCE = 16
+# Cassandra warns of a batch across more than 10 partitions, or across several and over 5 KiB.
+_PARTITIONS_PER_WRITE = 10
+_SHARED_WRITE_BYTES = 4_800
+_CELL_OVERHEAD_BYTES = 64
 
 _QUERIES = {
     "read": "SELECT p, k, v FROM {} WHERE p IN ? AND k IN ?",
@@ -87,13 +92,14 @@ class CqlCells:
         return [partition for (partition,) in rows]
 
     async def write(self, cells: Sequence[tuple[Cell, int]]) -> None:
-        by_partition = defaultdict[str, list[tuple[Cell, int]]](list)
+        by_partition = defaultdict[str, _Stamped](list)
         for each in cells:
             by_partition[each[0].partition].append(each)
+        by_replicas = defaultdict[frozenset[Any], list[_Stamped]](list)
+        for partition, together in by_partition.items():
+            by_replicas[self._replicas(partition)] += batches(together, _value_bytes)
         statements = [
-            self._mutation(batch)
-            for together in by_partition.values()
-            for batch in batches(together, lambda each: len(each[0].value))
+            self._mutation(batch) for each in by_replicas.values() for batch in _shared(each)
         ]
         await self._execute(statements, bulky=bool(cells) and cells[0][0].table is Table.PAYLOADS)
 
@@ -102,8 +108,8 @@ class CqlCells:
             [self._prepared["drop", table].bind((timestamp, name)) for table, name in partitions]
         )
 
-    def _mutation(self, cells: list[tuple[Cell, int]]) -> Any:
-        """Cassandra applies a batch on one partition key as one mutation, whatever its tables."""
+    def _mutation(self, cells: _Stamped) -> Any:
+        """Cassandra applies a batch as one mutation for each partition key, whatever its tables."""
         updates = [
             (self._prepared["write", table], (timestamp, value, partition, key))
             for (table, partition, key, value), timestamp in cells
@@ -126,6 +132,25 @@ class CqlCells:
         return frozenset(
             metadata.get_replicas(self._connection.settings.keyspace, partition.encode())
         )
+
+
+def _value_bytes(stamped: tuple[Cell, int]) -> int:
+    return len(stamped[0].value)
+
+
+def _shared(partitions: list[_Stamped]) -> Iterator[_Stamped]:
+    """Joins small writes that go to the same replicas, so their coordinator forwards no more."""
+    batch: _Stamped = []
+    count = total = 0
+    for cells in partitions:
+        size = sum(len(c.key) + len(c.value) + _CELL_OVERHEAD_BYTES for c, _ in cells)
+        if batch and (count == _PARTITIONS_PER_WRITE or total + size > _SHARED_WRITE_BYTES):
+            yield batch
+            batch, count, total = [], 0, 0
+        batch += cells
+        count, total = count + 1, total + size
+    if batch:
+        yield batch
 
 
 def _slices(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:

@@ -1,5 +1,6 @@
 """Nothing in Cassandra grows with a fan-out. The figures are the node's own."""
 
+import asyncio
 import re
 from collections import Counter, defaultdict
 
@@ -95,6 +96,9 @@ async def test_thirty_thousand_tasks_cost_each_what_three_hundred_do(node, own_r
                     for kind, count in (traffic(session) - before).items():
                         per_task[kind][width] = count / width
                     largest[width] = largest_partitions(session)
+                # Small runs of many sizes share statements, up to the thresholds for batches.
+                inputs = [{"items": [{"value": "x" * size}]} for size in range(0, 3_000, 25)]
+                await asyncio.gather(*(client.execute("flow", each) for each in inputs))
         provoke_each_warning(session)
     # Partitions are measured as they are flushed.
     node.stop()

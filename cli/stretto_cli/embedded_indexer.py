@@ -23,6 +23,8 @@ from stretto_storage.sqlite import (
     open_search_index,
     read_database,
 )
+from stretto_telemetry.logs import JsonLines
+from stretto_telemetry.settings import logs_are_json
 
 _NICENESS = 10
 
@@ -59,6 +61,8 @@ async def _index(folder: Path) -> None:
 def main() -> None:
     folder = Path(sys.argv[1])
     logging.basicConfig(format="%(asctime)s %(levelname)s indexer: %(message)s")
+    if logs_are_json():
+        logging.root.handlers[0].setFormatter(JsonLines("stretto-indexer"))
     # The indexer of a server that was killed may still be finishing a write.
     with FileLock(folder / "indexer.lock"):
         asyncio.run(_index(folder))

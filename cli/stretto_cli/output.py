@@ -2,10 +2,14 @@
 
 import re
 import sys
+from collections.abc import Callable
 
 import msgspec
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+# Set where a program reads the log, so that every line has one format.
+log_instead: Callable[[str], None] | None = None
 
 
 def plain(text: str) -> str:
@@ -18,7 +22,10 @@ def one_line(text: str) -> str:
 
 
 def say(text: str) -> None:
-    print(plain(text), file=sys.stderr, flush=True)
+    if log_instead:
+        log_instead(text)
+    else:
+        print(plain(text), file=sys.stderr, flush=True)
 
 
 def show(text: str) -> None:

@@ -14,6 +14,8 @@ import uvloop
 from stretto import InvalidArgument, InvalidDefinition, StrettoError, Unavailable, WorkflowFailed
 from stretto_access.errors import BadSettings
 from stretto_cli.output import print_json, say
+from stretto_cli.telemetry import log_as_json, observed
+from stretto_telemetry.settings import logs_are_json
 
 
 class Exit(IntEnum):
@@ -31,6 +33,10 @@ class _CurrentStderr(logging.Handler):
 
 
 def log_to_stderr(level: int) -> None:
+    with reported():
+        if logs_are_json():
+            log_as_json(level)
+            return
     logging.basicConfig(
         level=level, format="%(asctime)s %(levelname)s %(message)s", handlers=[_CurrentStderr()]
     )
@@ -38,7 +44,7 @@ def log_to_stderr(level: int) -> None:
 
 def perform(work: Coroutine[Any, Any, None], *, as_json: bool = False) -> None:
     with reported(as_json=as_json):
-        uvloop.run(work)
+        uvloop.run(observed(work))
 
 
 @contextmanager

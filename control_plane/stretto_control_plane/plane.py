@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import AsyncExitStack
+from functools import partial
 from typing import TYPE_CHECKING
 
 from stretto_control_plane.commands import Commands
@@ -9,6 +10,7 @@ from stretto_control_plane.definitions import Definitions
 from stretto_control_plane.dispatch.dispatcher import Dispatcher
 from stretto_control_plane.dispatch.handover import Delivery
 from stretto_control_plane.evaluators import Evaluators
+from stretto_control_plane.gauges import read_gauges
 from stretto_control_plane.listeners import Listeners
 from stretto_control_plane.logs import Logs
 from stretto_control_plane.namespaces import Namespaces
@@ -28,6 +30,7 @@ from stretto_model.extensions import SystemTask
 from stretto_model.payloads import JsonObject
 from stretto_model.statuses import TaskStatus
 from stretto_storage.ports import Backends
+from stretto_telemetry import hooks
 
 if TYPE_CHECKING:
     from stretto_control_plane.system.http import HttpCaller
@@ -49,6 +52,7 @@ class ControlPlane:
         sender = Sender(backends.signals, self._listeners)
         self.problem = backends.problem
         self.repair = repair
+        self._gauges = partial(read_gauges, backends, repair)
         self.evaluators = evaluators
         self.dispatcher = Dispatcher(backends)
         self.definitions = Definitions(backends.catalog, toolkit)
@@ -74,6 +78,7 @@ class ControlPlane:
             group.create_task(self._listeners.run())
             group.create_task(self.repair.run())
             group.create_task(self.system_worker.run())
+            group.create_task(hooks.watch(self._gauges))
 
     async def _call_http(self, _: Delivery, inputs: JsonObject) -> SystemResult:
         if self._http is None:

@@ -20,6 +20,7 @@ from stretto_model.statuses import WorkflowStatus
 from stretto_model.steps import Frozen
 from stretto_storage.ports import Backends
 from stretto_storage.ports.facts import complete
+from stretto_telemetry import hooks
 
 
 class StartRequest(Struct):
@@ -103,6 +104,7 @@ def _command(request: StartRequest, request_id: str, frozen: Frozen) -> Start:
         started_at=0,
         task_to_domain=request.task_to_domain,
         idempotency_key=request.idempotency_key,
+        traceparent=hooks.traceparent(),
     )
     fingerprint = blake2b(payloads.encode(request.name), digest_size=8)
     fingerprint.update(request.input)

@@ -10,6 +10,7 @@ import uvicorn
 from stretto_control_plane.plane import ControlPlane
 from stretto_control_plane.rest.app import build_app
 from stretto_serving.admission import Entrance
+from stretto_telemetry import hooks
 
 _DRAIN_SECONDS = 2
 # Longer than clients keep an idle connection, or a POST could meet one that is just closing.
@@ -30,7 +31,7 @@ async def serve_http(plane: ControlPlane, entrance: Entrance, port: int) -> Asyn
     tls = listening.tls.context() if listening.tls else None
     closing: asyncio.Future[None] = asyncio.get_running_loop().create_future()
     config = uvicorn.Config(
-        build_app(plane, guard, closing),
+        hooks.observed_asgi(build_app(plane, guard, closing)),
         ssl_context_factory=(lambda *_: tls) if tls else None,
         log_config=None,
         log_level="warning",

@@ -11,12 +11,14 @@ from typing import Any
 from stretto_evaluator.blueprint import Blueprint
 from stretto_evaluator.decider import blueprint_needed, decide
 from stretto_evaluator.effects import carry_out
+from stretto_evaluator.observing import decision
 from stretto_evaluator.toolkit import Toolkit
 from stretto_model.clock import Clock, now_ms
 from stretto_model.errors import Unavailable
 from stretto_model.steps import Need, SlowNeed, Step
 from stretto_storage.ports import Backends, Claim, Lease
 from stretto_storage.ports.facts import answer
+from stretto_telemetry import engine_hooks
 
 logger = logging.getLogger(__name__)
 
@@ -30,11 +32,12 @@ _OUTBID_DELAY_MS = 10
 
 
 class _Evaluation:
-    __slots__ = ("claim", "lease", "need", "owner", "reading", "step")
+    __slots__ = ("claim", "lease", "need", "now", "owner", "reading", "step")
 
     def __init__(self, lease: Lease, claim: Claim, blueprint: Blueprint | None, now: int) -> None:
         self.lease = lease
         self.claim = claim
+        self.now = now
         self.owner = blueprint.definition.name if blueprint else ""
         self.reading = decide(lease.run, blueprint, claim.header, lease.signals, now)
         self.need: Need | None = None
@@ -187,7 +190,11 @@ class Evaluator:
     async def _commit(self, leases: list[Lease], batch: list[_Evaluation]) -> None:
         if not (decided := [(each, each.step) for each in batch if each.step]):
             return
-        stands = await self._backends.runs.commit([(each.claim, step) for each, step in decided])
+        commit = partial(self._backends.runs.commit, [(each.claim, step) for each, step in decided])
+        if observer := engine_hooks.observer:
+            decisions = [decision(step, each.lease.signals, each.now) for each, step in decided]
+            commit = partial(observer.commit, decisions, commit)
+        stands = await commit()
         effects, lost = [], []
         for (evaluation, step), committed in zip(decided, stands, strict=True):
             if committed:

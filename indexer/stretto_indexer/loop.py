@@ -11,6 +11,7 @@ from msgspec import Struct
 from stretto_model.changes import Change, Changes
 from stretto_model.errors import Unavailable
 from stretto_storage.ports.changes import ChangeLog, Feed
+from stretto_telemetry import hooks
 
 logger = logging.getLogger(__name__)
 
@@ -81,9 +82,18 @@ class Indexer:
             for consumer, feed in zip(self._consumers, feeds, strict=True):
                 self._followers[consumer.name] = follower = _Follower(consumer, feed)
                 group.create_task(follower.run())
+            group.create_task(hooks.watch(self._gauges))
 
     async def standings(self) -> dict[str, Standing]:
         return {name: await follower.standing() for name, follower in self._followers.items()}
+
+    async def _gauges(self) -> list[hooks.Sample]:
+        return [
+            hooks.Sample(f"stretto.indexer.{metric}", value, {"consumer": name})
+            for name, standing in (await self.standings()).items()
+            for metric, value in (("lag", standing.lag), ("set_aside", standing.set_aside))
+            if value is not None
+        ]
 
 
 class _Follower:

@@ -67,6 +67,8 @@ class Run(Struct, array_like=True, omit_defaults=True, gc=False):
     masked_fields: tuple[str, ...] = ()
     # Present while it waits for a place.
     queued: Ticket | None = None
+    # The W3C context of the span that started it, if that was sampled.
+    traceparent: str = ""
 
     @property
     def parent(self) -> Starter | None:
@@ -127,6 +129,8 @@ class Task(Struct, array_like=True, omit_defaults=True, gc=False):
     # When a WAIT ends by itself, or 0.
     due_at: int = 0
     child_id: str = ""
+    # Of the step that scheduled it, in a run that is traced.
+    traceparent: str = ""
 
     @property
     def display_ref(self) -> str:

@@ -11,6 +11,7 @@ from stretto_router.kinds import Kind
 from stretto_router.planes import Plane, cluster_is_away
 from stretto_router.quotas import Quotas
 from stretto_router.table import NamespaceSettings
+from stretto_telemetry import hooks
 
 _CLOSED_RETRY_SECONDS = 1
 
@@ -40,6 +41,8 @@ class Routes:
     def admit(self, caller: Caller, kind: Kind) -> None:
         """Before any of the body is read."""
         tenant = self._tenant(caller)
+        if hooks.observer:
+            hooks.observer.admitted(caller.namespace)
         if kind.starts and not tenant.settings.accept_starts:
             raise Unreachable(
                 f"The operator has closed the namespace {caller.namespace!r} to new workflows. "

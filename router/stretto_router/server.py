@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
@@ -16,12 +17,14 @@ from stretto_access.errors import BadSettings
 from stretto_access.files import read_file
 from stretto_access.guard import Guard
 from stretto_router.clusters import Connections
+from stretto_router.gauges import read_gauges
 from stretto_router.grpc_proxy import GrpcProxy
 from stretto_router.http_proxy import HttpProxy
 from stretto_router.planes import MAX_HEADER_BYTES, MAX_MESSAGE_BYTES
 from stretto_router.reloading import Reloader
 from stretto_router.routes import Routes
 from stretto_router.table import RouterSettings, parse_table
+from stretto_telemetry import hooks
 
 _OPTIONS = [
     # By default a second router would share the port, and get half of the calls.
@@ -63,6 +66,7 @@ async def run_router(
             reloader = Reloader(path, table.router, routes, Connections(group))
             await reloader.apply(table)
             group.create_task(routes.guard.run())
+            group.create_task(hooks.watch(partial(read_gauges, routes)))
             async with (
                 _serve_grpc(routes, table.router) as grpc_address,
                 _serve_http(routes, table.router) as http_address,
@@ -75,7 +79,8 @@ async def run_router(
 
 @asynccontextmanager
 async def _serve_grpc(routes: Routes, settings: RouterSettings) -> AsyncIterator[str]:
-    server, checks = grpc.aio.server(options=_OPTIONS), health.aio.HealthServicer()
+    server = grpc.aio.server(interceptors=hooks.grpc_interceptors(), options=_OPTIONS)
+    checks = health.aio.HealthServicer()
     # The first handler that knows a method takes it.
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
     server.add_generic_rpc_handlers([GrpcProxy(routes)])
@@ -91,7 +96,7 @@ async def _serve_grpc(routes: Routes, settings: RouterSettings) -> AsyncIterator
 @asynccontextmanager
 async def _serve_http(routes: Routes, settings: RouterSettings) -> AsyncIterator[str]:
     server = web.Server(
-        HttpProxy(routes).handle,
+        hooks.observed_aiohttp(HttpProxy(routes).handle),
         handler_cancellation=True,
         auto_decompress=False,
         keepalive_timeout=_IDLE_SECONDS,

@@ -12,6 +12,7 @@ from stretto_access.errors import Denial, Forbidden
 from stretto_access.guard import Caller, Guard
 from stretto_access.listening import Listening
 from stretto_access.roles import Role
+from stretto_telemetry import hooks
 
 # The role that each call needs. None admits any token. What is not listed is refused.
 Needs = Mapping[str, Role | None]
@@ -31,6 +32,8 @@ class Entrance:
 
 
 def authorize(caller: Caller, needs: Needs, call: str) -> None:
+    if hooks.observer:
+        hooks.observer.admitted(caller.namespace)
     if call not in needs:
         raise Forbidden("No role allows this call, since the server declares none for it.")
     if needed := needs[call]:

@@ -11,6 +11,7 @@ from grpc_reflection.v1alpha import reflection
 
 from stretto_model.limits import MAX_MESSAGE_BYTES
 from stretto_serving.admission import Admission, Entrance, Needs
+from stretto_telemetry import hooks
 
 _OPTIONS = [
     # By default a second server would share the port, and get half of the calls.
@@ -32,7 +33,8 @@ _DRAIN_SECONDS = 0.2
 
 
 def new_server(entrance: Entrance, needs: Needs) -> grpc.aio.Server:
-    server = grpc.aio.server(interceptors=[Admission(entrance.guard, needs)], options=_OPTIONS)
+    interceptors = [*hooks.grpc_interceptors(), Admission(entrance.guard, needs)]
+    server = grpc.aio.server(interceptors=interceptors, options=_OPTIONS)
     # Generated code adds each method twice: as a generic handler, and as a registered one. With
     # registered ones, accepting any call costs an `asyncio.wait` on a future for every method.
     setattr(server, "add_registered_method_handlers", lambda *_: None)  # noqa: B010

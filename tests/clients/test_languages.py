@@ -97,7 +97,7 @@ def example(language, tmp_path):
 
 async def test_it_finishes_a_workflow_with_a_token(language, example, stage, tmp_path):
     tokens = tmp_path / "tokens.json"
-    token = issue(tokens, stage.namespace)
+    token = issue(tokens, stage.namespace, "write")
     clusters = {"one": cluster(stage, credential_file=issue_credential(tmp_path / "peers.json"))}
     table = write_table(tmp_path / "t.toml", clusters, {stage.namespace: "one"}, token_file=tokens)
 

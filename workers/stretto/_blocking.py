@@ -13,6 +13,7 @@ from stretto._calls.starts import StartOptions, Workflow
 from stretto._connection import DEFAULT_ADDRESS, Endpoint, Retries, methods_of
 from stretto._credentials import Tls
 from stretto._records import Progress, TaskInfo, read_progress
+from stretto._tracing import traced_call
 from stretto_proto.v1.workflows_pb2 import WatchWorkflowRequest
 
 P = ParamSpec("P")
@@ -96,11 +97,12 @@ class BlockingClient(Endpoint):
 
     def _send(self, call: Call[T]) -> Any:
         retries = Retries(self)
-        while True:
-            try:
-                return self._methods[call.method](call.request, metadata=self._metadata)
-            except grpc.RpcError as failure:
-                time.sleep(retries.pause_after(failure))
+        with traced_call(call.method, self._metadata) as metadata:
+            while True:
+                try:
+                    return self._methods[call.method](call.request, metadata=metadata)
+                except grpc.RpcError as failure:
+                    time.sleep(retries.pause_after(failure))
 
 
 class BlockingRun:

@@ -13,6 +13,7 @@ from stretto._calls.starts import StartOptions, Workflow
 from stretto._connection import DEFAULT_ADDRESS, Endpoint, Retries, methods_of
 from stretto._credentials import Tls
 from stretto._records import Progress, TaskInfo, read_progress
+from stretto._tracing import Metadata, traced_call
 from stretto_proto.v1.workflows_pb2 import WatchWorkflowRequest
 
 P = ParamSpec("P")
@@ -97,12 +98,12 @@ class Client(Endpoint):
         """A handle on a run that has already started."""
         return Run(self, workflow_id)
 
-    def _call(self, method: str, *request: object) -> Any:
+    def _call(self, method: str, *request: object, metadata: Metadata = ()) -> Any:
         # A channel belongs to the event loop in which it is made.
         if self._channel is None:
             self._channel = self._open(grpc.aio)
             self._methods = methods_of(self._channel)
-        return self._methods[method](*request, metadata=self._metadata)
+        return self._methods[method](*request, metadata=metadata or self._metadata)
 
     async def _perform(self, call: Call[T]) -> T:
         while isinstance(result := call.read(await self._send(call)), Call):
@@ -111,11 +112,12 @@ class Client(Endpoint):
 
     async def _send(self, call: Call[T]) -> Any:
         retries = Retries(self)
-        while True:
-            try:
-                return await self._call(call.method, call.request)
-            except grpc.RpcError as failure:
-                await asyncio.sleep(retries.pause_after(failure))
+        with traced_call(call.method, self._metadata) as metadata:
+            while True:
+                try:
+                    return await self._call(call.method, call.request, metadata=metadata)
+                except grpc.RpcError as failure:
+                    await asyncio.sleep(retries.pause_after(failure))
 
 
 class Run:

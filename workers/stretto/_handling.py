@@ -59,7 +59,7 @@ async def handle(attempt: Attempt, call: Caller) -> pb.TaskResult | None:
         result.callback_after_seconds = later.seconds
         result.output_json = attempt.progress or delivery.output_json
     except TerminalError as error:
-        logger.error("%s failed for good: %s", _describe(delivery), error)
+        _log_failure(f"{_describe(delivery)} failed for good", error)
         result.status = records_pb2.TASK_STATUS_FAILED_WITH_TERMINAL_ERROR
         result.reason = explain(attempt, error)
     except (Exception, SystemExit, asyncio.CancelledError) as error:
@@ -68,7 +68,7 @@ async def handle(attempt: Attempt, call: Caller) -> pb.TaskResult | None:
         result.status = records_pb2.TASK_STATUS_FAILED
         result.reason = explain(attempt, error)
         is_local = not isinstance(error, Failure)
-        logger.error("%s failed: %s", _describe(delivery), result.reason, exc_info=is_local)
+        _log_failure(f"{_describe(delivery)} failed", result.reason, with_traceback=is_local)
     return result
 
 
@@ -105,6 +105,11 @@ def _without_stop_iteration(call: partial[object]) -> object:
     except StopIteration as error:
         # A future cannot carry it, and would never finish.
         raise RuntimeError("The task raised StopIteration") from error
+
+
+def _log_failure(what: str, reason: object, *, with_traceback: bool = False) -> None:
+    # A reason may quote the task's input, so JSON logs take the text without it.
+    logger.error("%s: %s", what, reason, exc_info=with_traceback, extra={"without_payload": what})
 
 
 def _describe(delivery: pb.Delivery) -> str:

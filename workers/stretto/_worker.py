@@ -17,6 +17,7 @@ from stretto._processes.locating import refuse_worker_in_child, target_of
 from stretto._processes.pool import Pool
 from stretto._slots import credit_for
 from stretto._tasks import Task
+from stretto._tracing import traced_task
 from stretto_model.errors import InvalidArgument
 from stretto_model.messages import queue_name
 from stretto_proto.v1 import tasks_pb2 as pb
@@ -169,7 +170,8 @@ class Worker:
         attempt.beat_later()
         result = None
         try:
-            result = await handle(attempt, service.call)
+            work, delivery = handle(attempt, service.call), attempt.delivery
+            result = await (traced_task(delivery, work) if delivery.traceparent else work)
         finally:
             attempt.stop_beating()
             if self._attempts.get(task_id) is attempt:

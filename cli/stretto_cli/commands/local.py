@@ -32,6 +32,7 @@ from stretto_cli.files import check_one_reads_stdin, load_tasks, read_object
 from stretto_cli.output import one_line, print_json, say, show
 from stretto_cli.render import render_tasks
 from stretto_cli.running import Exit, log_to_stderr, reported, until_stopped
+from stretto_cli.telemetry import observed
 from stretto_cli.waiting import wait_for
 from stretto_model.definitions import OPERATORS
 
@@ -99,7 +100,7 @@ def run(
             data, tasks = read_object(input), load_tasks(workers or [])
             managed = runner and replace(read_settings(runner), domain="", drain_seconds=0)
             log_to_stderr(logging.WARNING)
-            uvloop.run(until_stopped(work()))
+            uvloop.run(observed(until_stopped(work())))
         if isinstance(ended, WorkflowFailed):
             raise ended
     if ended is None:

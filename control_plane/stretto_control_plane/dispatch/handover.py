@@ -11,6 +11,7 @@ from stretto_model.messages import Signal, queued_task
 from stretto_model.payloads import EMPTY
 from stretto_model.records import Progress, TaskRow
 from stretto_storage.ports import Backends
+from stretto_telemetry import engine_hooks
 
 _Found = tuple[TaskAddress, TaskRow | None]
 
@@ -19,6 +20,7 @@ class Delivery(Struct, gc=False):
     address: TaskAddress
     row: TaskRow
     token: str
+    traceparent: str = ""
 
     def size(self) -> int:
         return len(self.row.task.input) + len(self.row.output)
@@ -67,6 +69,8 @@ class Handover:
         await self._backends.runs.write_progress(updates)
         await self.arm([(each.address, each.row) for each in deliveries])
         await self._realign(misplaced, leased_by)
+        if engine_hooks.observer:
+            engine_hooks.observer.delivered(deliveries, now)
         return deliveries
 
     async def recover(self, holder: str, addresses: Sequence[TaskAddress], *, lost: bool) -> None:

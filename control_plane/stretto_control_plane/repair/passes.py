@@ -35,7 +35,7 @@ class Repair:
         self._settle_seconds = settle_seconds
         self._lost = asyncio.Event()
         # Those seen in use. The queues cannot list theirs.
-        self._namespaces: set[str] = set()
+        self.namespaces: set[str] = set()
         # By rebuilding, which is expected after a start or the loss of the queues.
         self.restored = 0
         # By patrols. Each is a sign of a crash or a fault.
@@ -88,14 +88,14 @@ class Repair:
                     await asyncio.sleep(rest * (loop.time() - began))
                     began = loop.time()
         await self._mend(suspects)
-        for namespace in sorted(self._namespaces):
+        for namespace in sorted(self.namespaces):
             await self._mend_strays(namespace)
         return self.mended - before
 
     def _hear(self, notices: Sequence[Notice]) -> None:
         for notice in notices:
             if isinstance(notice, RunUpdate):
-                self._namespaces.add(notice.run.namespace)
+                self.namespaces.add(notice.run.namespace)
             elif isinstance(notice, Gap):
                 self._lost.set()
 
@@ -113,7 +113,7 @@ class Repair:
     async def _open_runs(self) -> AsyncIterator[list[tuple[OpenRun, Run | None]]]:
         store = self._backends.runs
         async for runs in store.open_runs():
-            self._namespaces.update(run.key.namespace for run in runs)
+            self.namespaces.update(run.key.namespace for run in runs)
             yield list(zip(runs, await store.read_runs([run.key for run in runs]), strict=True))
 
     async def _missing(self, wants: list[Want]) -> list[Want]:

@@ -194,6 +194,7 @@ def _delivery(delivery: Delivery) -> pb.Delivery:
         response_timeout_seconds=task.policy.response_timeout_seconds,
         output_json=delivery.row.output.decode(),
         domain=task.domain,
+        traceparent=delivery.traceparent,
     )
 
 

@@ -23,6 +23,7 @@ from stretto_model.errors import LimitExceeded
 from stretto_model.limits import MAX_REASON_LENGTH
 from stretto_model.payloads import JsonObject
 from stretto_model.statuses import TaskStatus
+from stretto_telemetry import hooks
 
 TOTAL_SECONDS = 300
 MAX_REDIRECTS = 20
@@ -107,6 +108,8 @@ class _Call:
         if self._url.userinfo and not self._has_header("authorization"):
             login = b64encode(f"{self._url.username}:{self._url.password}".encode()).decode()
             request.headers.append(("Authorization", f"Basic {login}"))
+        if (traceparent := hooks.traceparent()) and not self._has_header("traceparent"):
+            request.headers.append(("traceparent", traceparent))
 
     def __str__(self) -> str:
         # A path or a query can be a credential too, as a webhook's is.

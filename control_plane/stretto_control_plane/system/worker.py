@@ -17,6 +17,7 @@ from stretto_model.errors import Unavailable
 from stretto_model.payloads import EMPTY, JsonObject
 from stretto_model.statuses import TaskStatus
 from stretto_storage.ports import TaskQueues
+from stretto_telemetry import engine_hooks
 
 logger = logging.getLogger(__name__)
 
@@ -115,7 +116,10 @@ class SystemWorker:
         task = delivery.row.task
         result = Result(delivery.address.id, delivery.token, TaskStatus.FAILED, EMPTY, "", 0)
         try:
-            done = await self._runners[task.task_type](delivery, payloads.decode(task.input))
+            work = self._runners[task.task_type](delivery, payloads.decode(task.input))
+            if delivery.traceparent and engine_hooks.observer:
+                work = engine_hooks.observer.perform(delivery, work)
+            done = await work
             result.output = payloads.encode(done.output)
             result.status, result.reason = done.status, done.reason
             if task.policy.async_complete and done.status is TaskStatus.COMPLETED:

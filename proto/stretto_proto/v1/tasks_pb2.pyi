@@ -70,6 +70,7 @@ class Delivery(_message.Message):
     RESPONSE_TIMEOUT_SECONDS_FIELD_NUMBER: _builtins.int
     OUTPUT_JSON_FIELD_NUMBER: _builtins.int
     DOMAIN_FIELD_NUMBER: _builtins.int
+    TRACEPARENT_FIELD_NUMBER: _builtins.int
     task_id: _builtins.str
     token: _builtins.str
     """Send it back with every result and heartbeat."""
@@ -87,6 +88,8 @@ class Delivery(_message.Message):
     """What this attempt reported when it asked to be called back, if it did."""
     domain: _builtins.str
     """The domain that it was routed to, if any. `task_type` never includes it."""
+    traceparent: _builtins.str
+    """If the run is traced, the W3C trace context to make the parent of the handler's span."""
     def __init__(
         self,
         *,
@@ -102,10 +105,11 @@ class Delivery(_message.Message):
         response_timeout_seconds: _builtins.int = ...,
         output_json: _builtins.str = ...,
         domain: _builtins.str = ...,
+        traceparent: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "correlation_id", b"correlation_id", "domain", b"domain", "input_json", b"input_json", "output_json", b"output_json", "ref", b"ref", "response_timeout_seconds", b"response_timeout_seconds", "task_id", b"task_id", "task_type", b"task_type", "token", b"token", "workflow_id", b"workflow_id", "workflow_name", b"workflow_name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "correlation_id", b"correlation_id", "domain", b"domain", "input_json", b"input_json", "output_json", b"output_json", "ref", b"ref", "response_timeout_seconds", b"response_timeout_seconds", "task_id", b"task_id", "task_type", b"task_type", "token", b"token", "traceparent", b"traceparent", "workflow_id", b"workflow_id", "workflow_name", b"workflow_name"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,0 +1,155 @@
+"""The observer behind `engine_hooks`.
+
+A trace crosses the queues in the store: a run keeps the context of what started it, and an attempt
+that of the step which scheduled it. So it survives whatever the run survives.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Awaitable, Sequence
+
+from opentelemetry import trace
+from opentelemetry.context import Context
+from opentelemetry.trace import Link, Span, SpanKind
+
+from stretto_model.commands import Start
+from stretto_model.messages import queue_name
+from stretto_model.records import Run
+from stretto_model.statuses import OPEN_RUN, TaskStatus, WorkflowStatus
+from stretto_model.steps import Step, Writes
+from stretto_telemetry.engine_hooks import Commit, Decision, Delivered, T
+from stretto_telemetry.hooks import NAMESPACE
+from stretto_telemetry.instruments import Instruments
+from stretto_telemetry.spans import context_from, mark_failed, nanoseconds, sampled_traceparent
+
+_WORKFLOW_ID = "stretto.workflow.id"
+_FAILURES = (WorkflowStatus.FAILED, WorkflowStatus.TIMED_OUT)
+
+
+class EngineTelemetry:
+    def __init__(self, tracer: trace.Tracer, instruments: Instruments) -> None:
+        self._tracer = tracer
+        self._instruments = instruments
+
+    async def commit(self, decisions: Sequence[Decision], commit: Commit) -> list[bool]:
+        spans = {
+            number: self._begin_step(step, step.writes, run, began_at)
+            for number, (step, run, _, began_at) in enumerate(decisions)
+            if step.writes and run and run.traceparent
+        }
+        stands: list[bool] = []
+        try:
+            stands = await commit()
+        finally:
+            for number, span in spans.items():
+                if not (stands and stands[number]):
+                    mark_failed(span, "outbid" if stands else "unconfirmed")
+                span.end()
+        self._count(decisions, stands)
+        return stands
+
+    def delivered(self, deliveries: Sequence[Delivered], now: int) -> None:
+        for delivery in deliveries:
+            address, task, progress = delivery.address, delivery.row.task, delivery.row.progress
+            queue = queue_name(task.task_type, task.domain)
+            labels = {NAMESPACE: address.run.namespace, "task_type": queue}
+            # The row no longer says when a callback was due.
+            is_first = progress is not None and progress.deliveries == 1
+            due = min(task.available_at, now) if is_first else now
+            if is_first:
+                self._instruments.dispatch_latency.record((now - due) / 1000, labels)
+            if task.traceparent:
+                span = self._tracer.start_span(
+                    f"dispatch {task.task_type}",
+                    context_from(task.traceparent),
+                    SpanKind.PRODUCER,
+                    {
+                        **labels,
+                        _WORKFLOW_ID: address.run.id,
+                        "stretto.task.id": address.id,
+                        "stretto.task.attempt": task.attempt + 1,
+                    },
+                    start_time=nanoseconds(due),
+                )
+                span.end()
+                delivery.traceparent = sampled_traceparent(span)
+
+    async def perform(self, delivery: Delivered, work: Awaitable[T]) -> T:
+        with self._tracer.start_as_current_span(
+            delivery.row.task.task_type,
+            context_from(delivery.traceparent),
+            SpanKind.CONSUMER,
+            {"stretto.task.id": delivery.address.id},
+            record_exception=False,
+            set_status_on_exception=False,
+        ) as span:
+            try:
+                done = await work
+            except Exception as error:
+                mark_failed(span, type(error).__name__)
+                raise
+            if done.status is not TaskStatus.COMPLETED:
+                mark_failed(span, done.status.value)
+            return done
+
+    def _begin_step(self, step: Step, writes: Writes, run: Run, began_at: int) -> Span:
+        span = self._tracer.start_span(
+            f"step {run.name}",
+            context_from(run.traceparent),
+            SpanKind.CONSUMER,
+            {
+                NAMESPACE: step.run.namespace,
+                _WORKFLOW_ID: step.run.id,
+                "stretto.workflow.status": run.status.value,
+                "stretto.step.number": writes.number,
+                "stretto.step.new_tasks": len(writes.tasks),
+            },
+            start_time=nanoseconds(began_at),
+        )
+        if run.status in _FAILURES:
+            mark_failed(span, run.status.value)
+        traceparent = sampled_traceparent(span)
+        for task in writes.tasks:
+            task.traceparent = traceparent
+        for signal in step.effects.signals:
+            if isinstance(start := signal.command, Start) and start.run.starter:
+                own = traceparent if start.run.depth else self._begin_trace(start.run, span)
+                start.run.traceparent = own
+        return span
+
+    def _begin_trace(self, run: Run, cause: Span) -> str:
+        """START_WORKFLOW is how a workflow goes on for ever, and a trace must not."""
+        links = [Link(cause.get_span_context())]
+        span = self._tracer.start_span(f"start {run.name}", Context(), links=links)
+        span.end()
+        return sampled_traceparent(span)
+
+    def _count(self, decisions: Sequence[Decision], stands: list[bool]) -> None:
+        """Adds up the batch first, since each measurement costs as much as a task's evaluation."""
+        meters, now = self._instruments, time.time()
+        started = Counter[tuple[str, str]]()
+        ended = Counter[tuple[str, str, str]]()
+        tasks = Counter[tuple[str, str]]()
+        for (step, run, signals, began_at), committed in zip(decisions, stands, strict=True):
+            if not (committed and run and (writes := step.writes)) or writes.deleted:
+                continue
+            namespace = step.run.namespace
+            if writes.number == 1:
+                started[namespace, run.name] += 1
+            if writes.record and run.status not in OPEN_RUN and run.ended_at == began_at:
+                ended[namespace, run.name, run.status.value] += 1
+            # Other seals cancel, amend or assemble, and no signal asked for them.
+            for outcome in filter(None, (writes.seals.get(each.subject) for each in signals)):
+                tasks[namespace, outcome.status.value] += 1
+                if outcome.token:
+                    waited = max(now - outcome.ended_at / 1000, 0)
+                    meters.evaluation_latency.record(waited, {NAMESPACE: namespace})
+        for (namespace, name), count in started.items():
+            meters.workflows_started.add(count, {NAMESPACE: namespace, "workflow": name})
+        for (namespace, name, status), count in ended.items():
+            labels = {NAMESPACE: namespace, "workflow": name, "status": status}
+            meters.workflows_ended.add(count, labels)
+        for (namespace, status), count in tasks.items():
+            meters.tasks_ended.add(count, {NAMESPACE: namespace, "status": status})
+        for committed, count in Counter(stands).items():
+            meters.steps.add(count, {"outcome": "committed" if committed else "outbid"})

@@ -1,0 +1,51 @@
+"""Where the engine reports steps and deliveries. `observer` is None while telemetry is off.
+
+Apart from `hooks`, since the router knows nothing of the model.
+"""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import NamedTuple, Protocol, TypeVar
+
+from stretto_model.keys import TaskAddress
+from stretto_model.messages import Signal
+from stretto_model.records import Run, TaskRow
+from stretto_model.statuses import TaskStatus
+from stretto_model.steps import Step
+
+# Says for each step whether it stands.
+Commit = Callable[[], Awaitable[list[bool]]]
+
+
+class Decision(NamedTuple):
+    step: Step
+    # As the step leaves it. None if the step wrote nothing, or was a gate's.
+    run: Run | None
+    signals: Sequence[Signal]
+    began_at: int
+
+
+class Delivered(Protocol):
+    address: TaskAddress
+    row: TaskRow
+    traceparent: str
+
+
+class Performed(Protocol):
+    status: TaskStatus
+
+
+T = TypeVar("T", bound=Performed)
+
+
+class EngineObserver(Protocol):
+    async def commit(self, decisions: Sequence[Decision], commit: Commit) -> list[bool]:
+        """Before `commit`, it gives each step's new tasks and children their `traceparent`."""
+
+    def delivered(self, deliveries: Sequence[Delivered], now: int) -> None:
+        """It gives those that are traced their `traceparent`."""
+
+    async def perform(self, delivery: Delivered, work: Awaitable[T]) -> T:
+        """For a system task, whose worker is the server itself."""
+
+
+observer: EngineObserver | None = None

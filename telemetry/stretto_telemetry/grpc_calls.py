@@ -1,0 +1,62 @@
+"""Observes a gRPC server's calls."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import grpc
+
+from stretto_telemetry.calls import UNKNOWN, Call
+from stretto_telemetry.spans import TRACEPARENT
+
+_OURS = "/stretto."
+_STARTS = ("StartWorkflow", "ExecuteWorkflow")
+_SHAPES = ("unary_unary", "unary_stream", "stream_unary", "stream_stream")
+_FAULTS = {"UNKNOWN", "INTERNAL", "UNAVAILABLE", "DATA_LOSS"}
+
+
+class Interceptor(grpc.aio.ServerInterceptor):
+    """It comes first, so that refused calls count too."""
+
+    def __init__(self, begin: Callable[..., Call]) -> None:
+        self._begin = begin
+
+    async def intercept_service(
+        self, continuation: Callable[[Any], Awaitable[Any]], handler_call_details: Any
+    ) -> Any:
+        details = handler_call_details
+        if not details.method.startswith(_OURS):
+            return await continuation(details)
+        name, metadata = details.method.rpartition("/")[2], details.invocation_metadata
+        call = self._begin(dict(metadata).get(TRACEPARENT, ""), may_start=name in _STARTS)
+        if call.traceparent:
+            # A router passes on the metadata that it is shown. gRPC takes only its own class.
+            others = [each for each in metadata if each[0] != TRACEPARENT]
+            details = type(details)(details.method, (*others, (TRACEPARENT, call.traceparent)))
+        with call:
+            handler = await continuation(details)
+        if handler is None:
+            return None
+        shape = next(each for each in _SHAPES if getattr(handler, each))
+        return handler._replace(**{shape: _observed(getattr(handler, shape), call, name)})
+
+
+def _observed(behaviour: Callable[..., Awaitable[Any]], call: Call, name: str) -> Any:
+    async def handle(request: object, context: Any) -> object:
+        code = "UNKNOWN"
+        try:
+            with call:
+                response = await behaviour(request, context)
+            code = "OK"
+            return response
+        except grpc.aio.AbortError:
+            code = context.code().name
+            raise
+        except asyncio.CancelledError:
+            code = "CANCELLED"
+            raise
+        finally:
+            is_real = call.namespace and code != "UNIMPLEMENTED"
+            call.end(name if is_real else UNKNOWN, code, failed=code in _FAULTS)
+
+    return handle

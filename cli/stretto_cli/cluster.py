@@ -23,6 +23,7 @@ from stretto_model.errors import Unavailable
 from stretto_storage.cassandra import open_cassandra
 from stretto_storage.ports import Backends
 from stretto_storage.redis import open_redis
+from stretto_ui.app import page_routes
 
 logger = logging.getLogger(__name__)
 
@@ -87,7 +88,9 @@ async def serve_control_plane(
             control_plane_rpc.serve_grpc(
                 plane, entrance, settings.grpc_port, drain_seconds
             ) as grpc,
-            serve_http(plane, entrance, settings.http_port) as http,
+            serve_http(
+                plane, entrance, settings.http_port, page_routes(plane, entrance.guard)
+            ) as http,
         ):
             try:
                 yield grpc, http

@@ -28,6 +28,7 @@ from stretto_storage.sqlite import (
     open_database,
     open_search_index,
 )
+from stretto_ui.app import page_routes
 
 _DRAIN_SECONDS = 0.2
 
@@ -79,6 +80,6 @@ async def serve_engine(
             serve_grpc(plane, entrance, grpc_port, _DRAIN_SECONDS) as grpc,
             nullcontext("")
             if http_port is None
-            else serve_http(plane, entrance, http_port) as http,
+            else serve_http(plane, entrance, http_port, page_routes(plane, entrance.guard)) as http,
         ):
             yield grpc, http

@@ -118,11 +118,22 @@ class Definitions:
         page = await self._catalog.page(namespace, shelf, after, page_size(size))
         return page, f"{page[-1][1]}/{page[-1][0]}" if len(page) == page_size(size) else ""
 
-    async def names(self, namespace: str, shelf: Shelf) -> AsyncIterator[tuple[str, int]]:
-        after = ("", 0)
+    async def names(
+        self, namespace: str, shelf: Shelf, after: tuple[str, int] = ("", 0)
+    ) -> AsyncIterator[tuple[str, int]]:
+        check_text("The name", after[0])
         while page := await self._catalog.page(namespace, shelf, after, MAX_PAGE_SIZE):
             for after in page:
                 yield after
+
+    async def versions(self, namespace: str, shelf: Shelf, name: str) -> list[int]:
+        """In rising order."""
+        versions = []
+        async for found, version in self.names(namespace, shelf, (name, -1)):
+            if found != name:
+                break
+            versions.append(version)
+        return versions
 
     async def sources(
         self, namespace: str, shelf: Shelf, *, latest: bool = False

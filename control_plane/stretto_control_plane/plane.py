@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack
 from functools import partial
 from typing import TYPE_CHECKING
 
+from stretto_control_plane.browsing.browser import Browser
 from stretto_control_plane.commands import Commands
 from stretto_control_plane.definitions import Definitions
 from stretto_control_plane.dispatch.dispatcher import Dispatcher
@@ -60,6 +61,7 @@ class ControlPlane:
         self.search = Search(backends.search)
         self.lags = backends.lags
         self.queries = queries = Queries(backends, toolkit.blueprints, self._listeners, evaluators)
+        self.browser = Browser(backends, toolkit.blueprints, evaluators)
         self.starts = Starts(backends, toolkit, sender, queries)
         self.commands = Commands(sender, queries, toolkit.freezer, evaluators)
         self.namespaces = Namespaces(sender, queries)

@@ -183,13 +183,16 @@ class Queries:
                 if row:
                     yield address, row
 
-    async def task(self, namespace: str, task_id: str) -> TaskDetails:
+    async def task(
+        self, namespace: str, task_id: str, *, with_gathered: bool = True
+    ) -> TaskDetails:
         address = task_address(namespace, task_id)
         [row] = await self._backends.runs.read_tasks([address]) if address else [None]
         if address is None or row is None:
             raise no_such_task(task_id)
         view = await self._view(address.run, await self.record(address.run))
-        [details] = await self._read(address.run, _described(address.run, view, [row], True, True))
+        reading = _described(address.run, view, [row], True, with_gathered)
+        [details] = await self._read(address.run, reading)
         return details
 
     async def row_by_ref(self, key: RunKey, ref: str) -> TaskRow | None:

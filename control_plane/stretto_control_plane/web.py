@@ -2,10 +2,11 @@
 
 import asyncio
 import socket
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 
 import uvicorn
+from starlette.routing import Route
 
 from stretto_control_plane.plane import ControlPlane
 from stretto_control_plane.rest.app import build_app
@@ -25,13 +26,15 @@ class _Server(uvicorn.Server):
 
 
 @asynccontextmanager
-async def serve_http(plane: ControlPlane, entrance: Entrance, port: int) -> AsyncIterator[str]:
+async def serve_http(
+    plane: ControlPlane, entrance: Entrance, port: int, pages: Sequence[Route] = ()
+) -> AsyncIterator[str]:
     """Gives the address. The system picks the port if `port` is 0."""
     listening, guard = entrance.listening, entrance.guard
     tls = listening.tls.context() if listening.tls else None
     closing: asyncio.Future[None] = asyncio.get_running_loop().create_future()
     config = uvicorn.Config(
-        hooks.observed_asgi(build_app(plane, guard, closing)),
+        hooks.observed_asgi(build_app(plane, guard, closing, pages)),
         ssl_context_factory=(lambda *_: tls) if tls else None,
         log_config=None,
         log_level="warning",

@@ -20,7 +20,7 @@ class Kind(Struct, frozen=True):
 
 _START, _CHANGE, _HARMLESS = Kind(starts=True), Kind(), Kind(may_open=False)
 _UNKNOWN_RPC = Kind(streams=True)
-_REST_START = re.compile(r"/api/workflow(/execute/.*|/(?!test/?$)[^/]*)?/?", re.DOTALL)
+_REST_START = re.compile(r"(/start|/api/workflow(/execute/.*|/(?!test/?$)[^/]*)?)/?", re.DOTALL)
 
 
 def described_rpcs() -> dict[str, MethodDescriptor]:

@@ -37,8 +37,12 @@ def failure(status: int, message: str) -> Response:
     return json(Error(status, message, retryable=status in (429, 503)), status)
 
 
+def status_of(error: errors.StrettoError) -> int:
+    return next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 500)
+
+
 def refusal(error: errors.StrettoError) -> Response:
-    status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 500)
+    status = status_of(error)
     body = Error(status, str(error), retryable=status in (429, 503), code=error.code)
     if isinstance(error, errors.InvalidDefinition):
         body.validation_errors = [ValidationError(p.place, p.message) for p in error.problems]

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import partial
 
@@ -34,7 +35,9 @@ _WARNINGS_IN_HEADERS = 6
 _WARNING_LENGTH = 500
 
 
-def build_app(plane: ControlPlane, guard: Guard, closing: asyncio.Future[None]) -> Starlette:
+def build_app(
+    plane: ControlPlane, guard: Guard, closing: asyncio.Future[None], pages: Sequence[routing.Route]
+) -> Starlette:
     written = WrittenCache(plane.queries)
 
     async def serve(route: Route, request: Request) -> Response:
@@ -56,7 +59,7 @@ def build_app(plane: ControlPlane, guard: Guard, closing: asyncio.Future[None]) 
     # A fixed segment wins over a variable.
     routes.sort(key=lambda route: [part.startswith("{") for part in route.path.split("/")])
     app = Starlette(
-        routes=routes,
+        routes=[*routes, *pages],
         middleware=[Middleware(_routing_undecoded)],
         exception_handlers={Denial: _deny, HTTPException: _explain, Exception: _apologise},
     )

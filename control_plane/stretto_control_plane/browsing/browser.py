@@ -1,0 +1,165 @@
+"""The use cases behind the pages of a run."""
+
+from collections.abc import Mapping
+from typing import TypeVar
+
+from msgspec import Struct, structs
+
+from stretto_control_plane.browsing.listing import Listing, page, stretch_of
+from stretto_control_plane.browsing.sketch import MAX_STEPS, Shape, Step, walk
+from stretto_control_plane.browsing.survey import Surveyor
+from stretto_control_plane.evaluators import Evaluators
+from stretto_evaluator.blueprint import RunView
+from stretto_evaluator.blueprints import BlueprintCache
+from stretto_evaluator.work_items import Scene, operator_item, task_item
+from stretto_model.clock import now_ms
+from stretto_model.errors import NotFound
+from stretto_model.keys import Place, RunKey
+from stretto_model.records import PASSIVE, Run, TaskRow
+from stretto_model.remaining import Remaining, WorkCounts, WorkItem, WorkState
+from stretto_model.steps import Reading
+from stretto_storage.ports import Backends
+from stretto_storage.ports.facts import complete
+
+T = TypeVar("T")
+
+MAX_ATTEMPTS = 20
+
+
+class Overview(Struct):
+    steps: list[Step]
+    remaining: Remaining
+    # If not, `not_reached` also counts open tasks that the steps leave out.
+    is_exact: bool
+
+
+class History(Struct):
+    # The newest first. The task that was asked about is always among them.
+    attempts: list[TaskRow]
+    item: WorkItem
+
+
+class Browser:
+    def __init__(
+        self, backends: Backends, blueprints: BlueprintCache, evaluators: Evaluators
+    ) -> None:
+        self._backends = backends
+        self._blueprints = blueprints
+        self._evaluators = evaluators
+
+    async def overview(self, key: RunKey, run: Run, rounds: Mapping[int, int]) -> Overview:
+        """`rounds` has the round to show of each loop, by node, if not the newest."""
+        view, scene = await self._view(key, run), await self._scene(key, run)
+        steps = await Surveyor(self._backends, scene, view, rounds).sketch()
+        if len(view.blueprint.nodes) <= MAX_STEPS:
+            return Overview(steps, await self._evaluators.remaining(key), True)
+        # An exact answer would read a row for every node.
+        newest = await Surveyor(self._backends, scene, view, {}).sketch() if rounds else steps
+        progress = await self._evaluators.progress(key)
+        items, counts = _sample(newest)
+        counts.done = max(progress.finished_tasks - counts.failed - counts.canceled, 0)
+        counts.not_reached = 0
+        counts.not_reached = max(progress.total_tasks - counts.total, 0) * (not run.ended_at)
+        remaining = Remaining(key.id, run.name, run.status, run.reason, counts, items)
+        return Overview(steps, remaining, False)
+
+    async def history(self, key: RunKey, run: Run, row: TaskRow, *, is_current: bool) -> History:
+        view, scene, task = await self._view(key, run), await self._scene(key, run), row.task
+        item = task_item(scene, task.ref, task.task_type, row)
+        newest = None
+        # One that was set aside may belong to another blueprint.
+        if is_current:
+            newest = await self._read(key, view.latest_at(task.place))
+            if task.kind in PASSIVE:
+                node = view.blueprint.nodes[task.place.node]
+                item = await self._read(key, operator_item(scene, view, node, row))
+        attempts = [newest or row]
+        while (earlier := attempts[-1].task.previous_key) and len(attempts) < MAX_ATTEMPTS:
+            if not (found := await self._read(key, view.row(earlier))):
+                break
+            attempts.append(found)
+        if all(each.task.key != task.key for each in attempts):
+            attempts.append(row)
+        return History(attempts, item)
+
+    async def attempts(
+        self, key: RunKey, run: Run, start: int, *, only_failures: bool = False
+    ) -> Listing:
+        """Every attempt since the last restart, in the order of creation."""
+
+        async def fetch(at: int, count: int) -> tuple[list[tuple[int, TaskRow]], int | None]:
+            skipped = run.superseded_through
+            rows = await self._backends.runs.page_tasks(key, skipped + at, count)
+            found = [(row.task.seq - skipped - 1, row) for row in rows]
+            more = rows and await self._backends.runs.page_tasks(key, rows[-1].task.seq, 1)
+            return found, found[-1][0] + 1 if more else None
+
+        return await page(fetch, start, only_failures=only_failures)
+
+    async def inside(
+        self,
+        key: RunKey,
+        run: Run,
+        place: Place,
+        end: int | None,
+        start: int,
+        *,
+        only_failures: bool,
+    ) -> Listing:
+        """The newest attempts in a fork or loop, or else at the nodes from `place` to `end`."""
+        view = await self._view(key, run)
+        nodes = view.blueprint.nodes
+        if place.node >= len(nodes) or len(place.rounds) != len(nodes[place.node].loops):
+            raise NotFound(f"The workflow {key.id} has no such part. Open it from the graph.")
+        stretch = await self._read(key, stretch_of(view, place, end))
+
+        async def fetch(at: int, count: int) -> tuple[list[tuple[int, TaskRow]], int | None]:
+            positions = range(at, min(at + count, stretch.size))
+            places = [stretch.place(position) for position in positions]
+            rows = await self._read(key, _newest(view.scratch(), places))
+            found = [(at, row) for at, row in zip(positions, rows, strict=True) if row]
+            return found, positions.stop if positions.stop < stretch.size else None
+
+        listing = await page(fetch, start, only_failures=only_failures)
+        listing.size, listing.owner = stretch.size, stretch.owner
+        return listing
+
+    async def is_small(self, key: RunKey, run: Run) -> bool:
+        """Whether assembling the output of any of its joins or loops reads only a few rows."""
+        beyond = run.superseded_through + MAX_STEPS
+        return not await self._backends.runs.page_tasks(key, beyond, 1)
+
+    async def _view(self, key: RunKey, run: Run) -> RunView:
+        return RunView(await self._blueprints.get(key.namespace, run.blueprint), run)
+
+    async def _scene(self, key: RunKey, run: Run) -> Scene:
+        queues = await self._backends.tasks.depths(key.namespace)
+        return Scene(key, run.status, now_ms(), {queue.task_type: queue for queue in queues})
+
+    async def _read(self, key: RunKey, reading: Reading[T]) -> T:
+        return await complete(self._backends, key, reading)
+
+
+def _newest(view: RunView, places: list[Place]) -> Reading[list[TaskRow | None]]:
+    """A place in a further loop is taken to be in that loop's newest round."""
+    deepened = []
+    for place in places:
+        rounds = place.rounds
+        for loop in view.blueprint.nodes[place.node].loops[len(rounds) :]:
+            rounds = (*rounds, (yield from view.rounds(Place(loop, rounds))).number)
+        deepened.append(Place(place.node, rounds, place.child))
+    return (yield from view.latest(deepened))
+
+
+def _sample(steps: list[Step]) -> tuple[list[WorkItem], WorkCounts]:
+    items, counts = [], WorkCounts()
+    for step in walk(steps):
+        if step.item is None or step.is_bypassed or step.shape is Shape.FORK:
+            continue
+        items.append(step.item)
+        if step.item.fan_out:
+            for state, number in zip(WorkState, structs.astuple(step.item.fan_out), strict=True):
+                counts.add(state, number)
+        elif step.shape is Shape.TASK:
+            counts.add(step.item.state)
+    return items, counts

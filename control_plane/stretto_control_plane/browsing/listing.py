@@ -1,0 +1,77 @@
+"""Pages through part of a run's tasks. A search for failures reads only so far in one call."""
+
+from collections.abc import Awaitable, Callable
+
+from msgspec import Struct
+
+from stretto_evaluator.blueprint import Node, RunView
+from stretto_model.definitions import DO_WHILE, FORK_JOIN_DYNAMIC
+from stretto_model.keys import Place
+from stretto_model.records import TaskRow
+from stretto_model.statuses import TaskStatus
+from stretto_model.steps import Reading
+
+PAGE_ROWS = 50
+SEARCHED_ROWS = 2_000
+_SLICE = 250
+_UNFAILED = (TaskStatus.COMPLETED, TaskStatus.SKIPPED, TaskStatus.CANCELED)
+
+# Takes a position and a count. Gives each row with its position, and where to go on, if anywhere.
+Fetch = Callable[[int, int], Awaitable[tuple[list[tuple[int, TaskRow]], int | None]]]
+
+
+class Listing(Struct):
+    rows: list[TaskRow]
+    # Where the next page starts. It may be that this one is short or empty, and still not the last.
+    next: int | None
+    # How many positions there are, if that is known.
+    size: int | None = None
+    # The fork or loop whose tasks these are.
+    owner: Node | None = None
+
+
+class Stretch(Struct):
+    """Places in a run, numbered from 0."""
+
+    size: int
+    place: Callable[[int], Place]
+    owner: Node | None = None
+
+
+def stretch_of(view: RunView, place: Place, end: int | None) -> Reading[Stretch]:
+    """The nodes from this place up to `end`. With no end, what lies inside the one there."""
+    node, rounds = view.blueprint.nodes[place.node], place.rounds
+    if end is None and node.type == FORK_JOIN_DYNAMIC:
+        fan_out = yield from view.fan_out(place)
+        return Stretch(fan_out.size if fan_out else 0, lambda n: Place(node.index, rounds, n), node)
+    if end is None and node.type == DO_WHILE:
+        state, body = (yield from view.rounds(place)), view.blueprint.bodies[node.index]
+        return Stretch(
+            (state.number - state.first_kept + 1) * len(body),
+            lambda n: Place(
+                body[n % len(body)].index, (*rounds, state.first_kept + n // len(body))
+            ),
+            node,
+        )
+    first = node.index + 1 if end is None else node.index
+    size = min(node.end if end is None else end, len(view.blueprint.nodes)) - first
+    return Stretch(max(size, 0), lambda n: Place(first + n, rounds), node if end is None else None)
+
+
+async def page(fetch: Fetch, start: int, *, only_failures: bool) -> Listing:
+    rows: list[TaskRow] = []
+    position: int | None = start
+    while position is not None and len(rows) < PAGE_ROWS and position < start + SEARCHED_ROWS:
+        found, position = await fetch(position, _SLICE if only_failures else PAGE_ROWS - len(rows))
+        for at, row in found:
+            if only_failures and not _has_failed(row):
+                continue
+            if len(rows) == PAGE_ROWS:
+                return Listing(rows, at)
+            rows.append(row)
+    return Listing(rows, position)
+
+
+def _has_failed(row: TaskRow) -> bool:
+    """An open attempt counts if it follows a failure."""
+    return row.outcome.status not in _UNFAILED if row.outcome else row.task.attempt > 0

@@ -1,0 +1,172 @@
+"""As much of a definition's tree as fits into one picture."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+
+from msgspec import Struct
+
+from stretto_evaluator.blueprint import Node
+from stretto_model import definitions as types
+from stretto_model.definitions import TaskNode
+from stretto_model.keys import Place
+from stretto_model.outline import Entry
+from stretto_model.records import TaskRow
+from stretto_model.remaining import WorkItem
+
+MAX_STEPS = 200
+MAX_LANES = 20
+# What is shown of each list, in a definition that has too many tasks to show them all.
+_WINDOW = 24
+_BEFORE_FOCUS = 8
+
+
+class Shape(StrEnum):
+    TASK = "task"
+    SWITCH = "switch"
+    FORK = "fork"
+    JOIN = "join"
+    LOOP = "loop"
+    # A dynamic fork, or a written one with too many branches to show.
+    FAN_OUT = "fan_out"
+    # Stands for tasks that are left out.
+    GAP = "gap"
+
+
+_SHAPES = {
+    types.SWITCH: Shape.SWITCH,
+    types.DECISION: Shape.SWITCH,
+    types.FORK_JOIN: Shape.FORK,
+    types.FORK_JOIN_DYNAMIC: Shape.FAN_OUT,
+    types.JOIN: Shape.JOIN,
+    types.EXCLUSIVE_JOIN: Shape.JOIN,
+    types.DO_WHILE: Shape.LOOP,
+}
+
+
+class Lane(Struct):
+    """A fork's branch, a switch's case or a loop's body."""
+
+    steps: list["Step"]
+    label: str = ""
+    # False for a branch that the fork's join does not wait for.
+    is_awaited: bool = True
+    # For a case, whether the run chose it.
+    is_chosen: bool = False
+
+
+class Step(Struct):
+    shape: Shape
+    place: Place
+    # One past the last node that it stands for.
+    end: int
+    spec: TaskNode
+    lanes: list[Lane] = []
+    # The rest is known only of a run.
+    item: WorkItem | None = None
+    row: TaskRow | None = None
+    # For a loop: the rounds that are kept, and the one that is shown.
+    rounds: range = range(0)
+    round: int = 0
+    # For a fan-out, when its first task was scheduled and its last had ended.
+    span: tuple[int, int] = (0, 0)
+    # The run has gone another way.
+    is_bypassed: bool = False
+
+
+class Sketcher:
+    """Sketches a definition. Subclasses add what a run knows."""
+
+    def __init__(self, nodes: Sequence[Entry] | Sequence[Node]) -> None:
+        self._nodes = nodes
+        self._room = MAX_STEPS
+
+    async def sketch(self) -> list[Step]:
+        return await self._list(0 if self._nodes else None, ())
+
+    async def _focus(self, siblings: list[int], rounds: tuple[int, ...]) -> int:
+        """The position in a long list that must be shown."""
+        return 0
+
+    async def _describe(self, steps: list[Step]) -> None:
+        pass
+
+    def _chosen_case(self, step: Step) -> tuple[str | None] | None:
+        """The name of the case that was chosen, if one was. The default's name is None."""
+        return None
+
+    async def _list(self, first: int | None, rounds: tuple[int, ...]) -> list[Step]:
+        if first is None:
+            return []
+        nodes, siblings = self._nodes, [first]
+        while (after := nodes[siblings[-1]].end) < len(nodes) and nodes[after].list_start == first:
+            siblings.append(after)
+        size = len(siblings) if len(nodes) <= MAX_STEPS else min(_WINDOW, max(self._room, 0))
+        start = 0
+        if 0 < size < len(siblings):
+            focus = await self._focus(siblings, rounds)
+            start = max(min(focus - min(_BEFORE_FOCUS, size - 1), len(siblings) - size), 0)
+        shown = siblings[start : start + size]
+        self._room -= max(len(shown), 1)
+        steps = [self._step(index, rounds) for index in shown]
+        await self._describe(steps)
+        for step in steps:
+            step.lanes = await self._lanes(step)
+        if start:
+            steps.insert(0, self._gap(first, shown[0], rounds))
+        if start + size < len(siblings):
+            steps.append(self._gap(siblings[start + size], after, rounds))
+        return steps
+
+    def _step(self, index: int, rounds: tuple[int, ...]) -> Step:
+        node, spec = self._nodes[index], self._spec(index)
+        shape = _SHAPES.get(spec.type, Shape.SWITCH if node.cases else Shape.TASK)
+        is_wide = len(node.branches) > min(MAX_LANES, max(self._room, 1))
+        if shape is Shape.FORK and is_wide and len(self._nodes) > MAX_LANES:
+            shape = Shape.FAN_OUT
+        return Step(shape, Place(index, rounds), node.end, spec)
+
+    def _gap(self, start: int, end: int, rounds: tuple[int, ...]) -> Step:
+        return Step(Shape.GAP, Place(start, rounds), end, TaskNode())
+
+    async def _lanes(self, step: Step) -> list[Lane]:
+        node, rounds = self._nodes[step.place.node], step.place.rounds
+        if step.shape is Shape.LOOP:
+            return [Lane(await self._list(first, (*rounds, step.round))) for first in node.branches]
+        if step.shape is Shape.SWITCH:
+            return await self._cases(step)
+        if step.shape is not Shape.FORK:
+            return []
+        join_on = set(self._nodes[node.next].join_on) if node.next is not None else set()
+        lanes = []
+        for first, end in zip(node.branches, [*node.branches[1:], node.end], strict=False):
+            refs = (self._spec(index).task_reference_name for index in range(first, end))
+            lanes.append(Lane(await self._list(first, rounds), "", not join_on.isdisjoint(refs)))
+        return lanes
+
+    async def _cases(self, step: Step) -> list[Lane]:
+        cases, chosen = self._nodes[step.place.node].cases, self._chosen_case(step)
+        most = MAX_STEPS if len(self._nodes) <= MAX_STEPS else min(MAX_LANES, self._room)
+        lanes: list[Lane] = []
+        for name, first in cases.items():
+            if len(lanes) < most or name is None or chosen == (name,):
+                steps = await self._list(first, step.place.rounds)
+                lanes.append(Lane(steps, "default" if name is None else name))
+                lanes[-1].is_chosen = chosen == (name,)
+        if hidden := len(cases) - len(lanes):
+            gap = self._gap(step.place.node + 1, step.end, step.place.rounds)
+            lanes.append(Lane([gap], f"{hidden:,} more cases"))
+        return lanes
+
+    def _spec(self, index: int) -> TaskNode:
+        node = self._nodes[index]
+        return node.node if isinstance(node, Entry) else node.call.spec
+
+
+def walk(steps: list[Step]) -> list[Step]:
+    """Every step, in the order in which it is written."""
+    found = []
+    for step in steps:
+        found.append(step)
+        for lane in step.lanes:
+            found += walk(lane.steps)
+    return found

@@ -1,0 +1,1 @@
+"""The web pages: rendered on the server, with no build step and nothing loaded from outside."""

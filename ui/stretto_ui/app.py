@@ -1,0 +1,124 @@
+"""The table of pages, and what every answer has in common."""
+
+import hashlib
+import logging
+from functools import cache, partial
+from importlib.resources import files
+
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from stretto_access.browsers import check_host, wants_page
+from stretto_access.errors import Denial, SignInFirst
+from stretto_access.guard import Guard
+from stretto_access.names import SIGN_IN_PATH, STATIC_PREFIX
+from stretto_access.roles import Role
+from stretto_control_plane.plane import ControlPlane
+from stretto_control_plane.rest import answers
+from stretto_control_plane.rest.admission import admit_to_page
+from stretto_model.errors import NotFound, StrettoError
+from stretto_ui.pages import commands, definitions, editor, queues, run, runs, task
+from stretto_ui.visits import Handler, Visit
+
+logger = logging.getLogger(__name__)
+
+# A GET changes nothing and needs the role `read`. A POST needs `write`.
+PAGES: dict[str, Handler] = {
+    "GET /": runs.page,
+    "GET /runs/{run_id}": run.overview,
+    "GET /runs/{run_id}/tasks": run.tasks,
+    "GET /runs/{run_id}/data": run.data,
+    "GET /runs/{run_id}/definition": run.definition,
+    "GET /runs/{run_id}/download/{part}": run.file,
+    "GET /tasks/{task_id}": task.page,
+    "GET /tasks/{task_id}/download/{part}": task.file,
+    "GET /queues": queues.page,
+    "GET /definitions": definitions.index,
+    "GET /definitions/{kind}": definitions.index,
+    "GET /definitions/{kind}/view": definitions.view,
+    "GET /definitions/{kind}/download": definitions.file,
+    "GET /definitions/{kind}/edit": editor.page,
+    "POST /definitions/{kind}/check": editor.check,
+    "POST /definitions/{kind}/register": editor.register,
+    "POST /start": commands.start,
+    "POST /steer/{verb}": commands.steer,
+    "POST /complete": commands.complete,
+    "POST /runs/{run_id}/skip": commands.skip,
+    "POST /runs/{run_id}/rerun": commands.rerun,
+}
+
+_HEADERS = {
+    "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
+    "img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; "
+    "frame-ancestors 'none'",
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "same-origin",
+    "cache-control": "no-store",
+}
+_HEADINGS = {400: "This cannot be shown", 403: "Not allowed", 404: "Not found", 503: "Unavailable"}
+_MEDIA_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+
+
+def page_routes(plane: ControlPlane, guard: Guard) -> list[Route]:
+    async def serve(handler: Handler, role: Role | None, request: Request) -> Response:
+        visit = Visit(plane, request, None)
+        try:
+            if role:
+                visit.caller = admit_to_page(guard, request, role)
+            else:
+                check_host(guard, request.headers)
+            response = await handler(visit)
+        except SignInFirst:
+            raise
+        except Denial as denial:
+            # A router must see this as the API's own refusal of its credential.
+            if denial.http_status == 401:
+                raise
+            response = _refusal(visit, denial.http_status, str(denial))
+        except StrettoError as error:
+            response = _refusal(visit, answers.status_of(error), str(error))
+        except ClientDisconnect:
+            response = _refusal(visit, 400, "The form was cut short.")
+        except Exception:
+            logger.exception("The page %s failed", request.scope["path"][:200])
+            response = _refusal(visit, 500, "The server failed. Its log has the cause.")
+        for name, value in _HEADERS.items():
+            response.headers.setdefault(name, value)
+        return response
+
+    async def sign_in(visit: Visit) -> Response:
+        return visit.page("sign_in.html", has_tokens=guard.has_tokens)
+
+    routes = [
+        Route(SIGN_IN_PATH, partial(serve, sign_in, None)),
+        Route(STATIC_PREFIX + "{name}", partial(serve, _static, None)),
+    ]
+    for name, handler in PAGES.items():
+        method, path = name.split()
+        role = Role.READ if method == "GET" else Role.WRITE
+        routes.append(Route(path, partial(serve, handler, role), methods=[method]))
+    return routes
+
+
+def _refusal(visit: Visit, status: int, message: str) -> Response:
+    if not wants_page(visit.request.headers):
+        return JSONResponse({"message": message}, status)
+    heading = _HEADINGS.get(status, "Something went wrong")
+    return visit.page("refusal.html", status_code=status, heading=heading, message=message)
+
+
+async def _static(visit: Visit) -> Response:
+    name = visit.request.path_params["name"]
+    if (content := _static_files().get(name)) is None:
+        raise NotFound(f"There is no file {name[:100]!r}.")
+    # By content, so that all of a cluster's control planes agree on it.
+    headers = {"etag": f'"{hashlib.sha256(content).hexdigest()[:16]}"', "cache-control": "no-cache"}
+    if visit.request.headers.get("if-none-match") == headers["etag"]:
+        return Response(status_code=304, headers=headers)
+    return Response(content, headers=headers, media_type=_MEDIA_TYPES[name.rpartition(".")[2]])
+
+
+@cache
+def _static_files() -> dict[str, bytes]:
+    return {each.name: each.read_bytes() for each in (files("stretto_ui") / "static").iterdir()}

@@ -1,0 +1,1 @@
+"""Draws a sketch of a definition or a run."""

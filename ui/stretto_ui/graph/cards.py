@@ -1,0 +1,162 @@
+"""What each step's box says, and how large it is."""
+
+from collections.abc import Mapping
+from unicodedata import east_asian_width
+
+from msgspec import Struct
+
+from stretto_control_plane.browsing.sketch import Shape, Step
+from stretto_model import definitions as types
+from stretto_model.remaining import WaitReason, WorkCounts, WorkState
+from stretto_model.statuses import TaskStatus
+from stretto_ui import links
+from stretto_ui.formats import clipped, counted, duration
+from stretto_ui.looks import NOT_TAKEN, PLAIN, Look, look
+
+_NARROWEST, _WIDEST = 176, 272
+# Around the text: the icon before it, and a margin after.
+_MARGINS = 56
+_TITLE_PX, _NOTE_PX = 7.4, 6.3
+_PILLS = (Shape.FORK, Shape.JOIN, Shape.GAP)
+_ICONS = {
+    types.SIMPLE: "worker",
+    types.HTTP: "globe",
+    types.WAIT: "clock",
+    types.HUMAN: "person",
+    types.SUB_WORKFLOW: "flow",
+    types.START_WORKFLOW: "flow",
+    types.TERMINATE: "stopped",
+    types.EVENT: "bolt",
+    **dict.fromkeys((types.INLINE, types.LAMBDA, types.JSON_JQ_TRANSFORM), "code"),
+    **dict.fromkeys((types.SET_VARIABLE, types.NOOP), "code"),
+}
+
+
+class Card(Struct):
+    step: Step
+    title: str
+    note: str
+    look: Look
+    icon: str
+    # All that it stands for, for a tooltip and for a screen reader.
+    description: str
+    width: int = 0
+    height: int = 0
+    link: str = ""
+    child_link: str = ""
+    counts: WorkCounts | None = None
+    # For a loop, links to the rounds before and after the one shown.
+    earlier: str = ""
+    later: str = ""
+
+    @property
+    def is_pill(self) -> bool:
+        return self.step.shape in _PILLS
+
+    @property
+    def tally(self) -> str:
+        assert self.counts is not None
+        failed = f" · {self.counts.failed:,} failed" if self.counts.failed else ""
+        return f"{self.counts.done:,} of {self.counts.total:,} done{failed}"
+
+
+def cards_for(steps: list[Step], run_id: str, rounds: Mapping[int, int]) -> list[Card]:
+    """All but the pills are equally wide."""
+    cards = [_card(step) for step in steps]
+    wanted = max((_width_wanted(card) for card in cards if not card.is_pill), default=0)
+    for card in cards:
+        width = _width_wanted(card) - 4 if card.is_pill else max(wanted, _NARROWEST)
+        card.width = min(width, _WIDEST) // 2 * 2
+        card.height = 30 if card.is_pill else 84 if card.counts or card.step.rounds else 52
+        card.title = fitted(card.title, card.width - _MARGINS + 8, _TITLE_PX)
+        card.note = fitted(card.note, card.width - _MARGINS + 8, _NOTE_PX)
+        if run_id:
+            _link(card, run_id, rounds)
+    return cards
+
+
+def text_width(text: str, px: float = _NOTE_PX) -> int:
+    """A guess, since the font is the reader's. Boxes clip what it gets wrong."""
+    ems = (2 if east_asian_width(c) in "WF" else 1.25 if c.isupper() else 1 for c in text)
+    return round(px * sum(ems))
+
+
+def fitted(text: str, width: int, px: float = _NOTE_PX) -> str:
+    """Cut in the middle, since the names of one workflow often begin alike."""
+    kept, shown = min(len(text), 80), text
+    while kept > 2 and text_width(shown, px) > width:
+        kept -= 1
+        shown = f"{text[: kept - kept // 2]}…{text[-(kept // 2) :]}"
+    return shown
+
+
+def look_of_step(step: Step) -> Look:
+    if step.is_bypassed:
+        return NOT_TAKEN
+    if step.item is None:
+        return PLAIN
+    if step.row and step.row.outcome and not step.item.fan_out:
+        is_plain = step.row.status is TaskStatus.COMPLETED or step.item.state is WorkState.RETRYING
+        return look(step.item.state if is_plain else step.row.status)
+    return look(step.item.state)
+
+
+def _width_wanted(card: Card) -> int:
+    # A run's notes change as it goes, and its boxes must not jump.
+    note = "" if card.is_pill or card.step.item else card.note
+    least = 208 if card.step.item and not card.is_pill else 0
+    return max(_MARGINS + max(text_width(card.title, _TITLE_PX), text_width(note)), least)
+
+
+def _card(step: Step) -> Card:
+    spec, seen = step.spec, look_of_step(step)
+    if step.shape is Shape.GAP:
+        title = counted(step.end - step.place.node, "more task")
+        return Card(step, title, "", seen, "more", title)
+    icon = _ICONS.get(spec.type, "worker") if step.shape is Shape.TASK else step.shape.value
+    ref, kind, state = spec.task_reference_name or "(no name)", _kind(step), _state(step, seen)
+    description = " · ".join(filter(None, (clipped(ref, 120), clipped(kind, 60), state)))
+    card = Card(step, ref, state or kind, seen, icon, description)
+    card.counts = step.item.fan_out if step.item else None
+    return card
+
+
+def _kind(step: Step) -> str:
+    spec = step.spec
+    if spec.type == types.SIMPLE:
+        return "Worker task" if spec.name == spec.task_reference_name else spec.name
+    child = spec.sub_workflow_param.get("name")
+    if spec.type == types.SUB_WORKFLOW and isinstance(child, str):
+        return f"Runs {child}"
+    if step.shape is Shape.FAN_OUT and spec.type == types.FORK_JOIN:
+        return f"Fork of {counted(step.end - step.place.node - 1, 'task')}"
+    return spec.type
+
+
+def _state(step: Step, seen: Look) -> str:
+    item, row = step.item, step.row
+    if item is None or step.is_bypassed:
+        return seen.label
+    if item.waiting_for is WaitReason.NO_WORKER:
+        return f"{seen.label} · no worker"
+    if item.attempt > 1:
+        return f"{seen.label} · attempt {item.attempt}"
+    takes_time = step.shape in (Shape.TASK, Shape.LOOP)
+    if takes_time and row and row.outcome and row.started_at and row.status != TaskStatus.SKIPPED:
+        return f"{seen.label} · {duration(row.outcome.ended_at - row.started_at)}"
+    return seen.label
+
+
+def _link(card: Card, run_id: str, rounds: Mapping[int, int]) -> None:
+    step, node = card.step, card.step.place.node
+    if step.shape is Shape.GAP:
+        card.link = "" if step.is_bypassed else links.inside(run_id, step.place, step.end)
+    elif card.counts:
+        card.link = links.inside(run_id, step.place)
+    elif step.item and step.item.task_id:
+        card.link = links.task(step.item.task_id)
+        card.child_link = step.item.sub_workflow_id and links.run(step.item.sub_workflow_id)
+    if step.round - 1 in step.rounds:
+        card.earlier = links.in_rounds(run_id, {**rounds, node: step.round - 1})
+    if step.round + 1 in step.rounds:
+        card.later = links.in_rounds(run_id, {**rounds, node: step.round + 1})

@@ -1,0 +1,33 @@
+"""The addresses of pages. Names travel in the query, where a slash or a dot means nothing."""
+
+from collections.abc import Mapping
+from urllib.parse import quote, urlencode
+
+from stretto_model.keys import Place
+
+
+def to(path: str, **query: object) -> str:
+    given = {name: value for name, value in query.items() if value not in (None, "")}
+    return f"{path}?{urlencode(given)}" if given else path
+
+
+def run(run_id: str, tab: str = "", **query: object) -> str:
+    return to(f"/runs/{quote(run_id, safe='')}/{tab}".removesuffix("/"), **query)
+
+
+def task(task_id: str, tab: str = "", **query: object) -> str:
+    return to(f"/tasks/{quote(task_id, safe='')}/{tab}".removesuffix("/"), **query)
+
+
+def inside(run_id: str, place: Place, end: int | None = None, **query: object) -> str:
+    """The list of the tasks in a fork or loop, or at the nodes from `place` to `end`."""
+    at = ".".join(map(str, (place.node, *place.rounds)))
+    return run(run_id, "tasks", at=at, end=end, **query)
+
+
+def in_rounds(run_id: str, rounds: Mapping[int, int]) -> str:
+    return run(run_id, rounds="_".join(f"{node}.{number}" for node, number in rounds.items()))
+
+
+def definition(kind: str, name: str, version: int | None = None, page: str = "view") -> str:
+    return to(f"/definitions/{kind}/{page}", name=name, version=version)

@@ -1,0 +1,1 @@
+"""A module for each page, or for each group of small ones."""

@@ -1,0 +1,127 @@
+"""The forms that start and steer runs."""
+
+from msgspec import Struct
+from starlette.responses import Response
+
+from stretto_control_plane.starts import StartRequest
+from stretto_control_plane.updates import Update
+from stretto_model.errors import InvalidArgument, NotFound
+from stretto_model.keys import RunKey, no_such_task, task_address
+from stretto_model.statuses import TaskStatus
+from stretto_ui import links
+from stretto_ui.formats import counted
+from stretto_ui.visits import Visit, done, typed_object, whole_number
+
+_DONE = {
+    "pause": "Paused",
+    "resume": "Resumed",
+    "terminate": "Terminated",
+    "retry": "Retried",
+    "restart": "Restarted",
+}
+_LISTED_REFUSALS = 10
+
+
+class _Form(Struct, forbid_unknown_fields=True):
+    # The same when a form is sent again for want of an answer, so that it counts once.
+    request_id: str = ""
+
+
+class _Steer(_Form):
+    # Ids, with spaces between them.
+    runs: str = ""
+    reason: str = ""
+    use_latest: str = ""
+
+
+class _Start(_Form):
+    name: str = ""
+    version: str = ""
+    input: str = ""
+    correlation_id: str = ""
+
+
+class _Skip(_Form):
+    ref: str = ""
+    output: str = ""
+
+
+class _Rerun(_Form):
+    task_id: str = ""
+    input: str = ""
+
+
+class _Complete(_Form):
+    task_id: str = ""
+    status: TaskStatus = TaskStatus.COMPLETED
+    output: str = ""
+    reason: str = ""
+
+
+async def start(visit: Visit) -> Response:
+    form = await visit.form(_Start)
+    request = StartRequest(
+        form.name,
+        whole_number(form.version, "version") if form.version else None,
+        typed_object(form.input, "The input"),
+        form.request_id,
+        correlation_id=form.correlation_id,
+    )
+    key, _ = await visit.plane.starts.start(visit.namespace, request)
+    return done("Started.", links.run(key.id))
+
+
+async def steer(visit: Visit) -> Response:
+    """One run or many."""
+    verb, commands = visit.request.path_params["verb"], visit.plane.commands
+    if verb not in _DONE:
+        raise NotFound(f"There is no command {verb[:50]!r}.")
+    form = await visit.form(_Steer)
+
+    async def one(key: RunKey) -> None:
+        request_id = form.request_id
+        if verb == "terminate":
+            await commands.terminate(key, request_id, form.reason)
+        elif verb == "restart":
+            await commands.restart(key, request_id, use_latest=bool(form.use_latest))
+        elif verb == "retry":
+            await commands.retry(key, request_id, resume_children=True)
+        else:
+            await (commands.pause if verb == "pause" else commands.resume)(key, request_id)
+
+    if not (run_ids := form.runs.split()):
+        raise InvalidArgument("Select at least one run.")
+    outcomes = await commands.each(visit.namespace, run_ids, one)
+    refusals = [refusal for refusal in outcomes.values() if refusal]
+    if len(outcomes) == 1 and refusals:
+        raise refusals[0]
+    notice = f"{_DONE[verb]} {counted(len(outcomes) - len(refusals), 'run')}."
+    if refusals:
+        notice += f" {len(refusals):,} refused:"
+    return done(notice, problems=[str(refusal) for refusal in refusals[:_LISTED_REFUSALS]])
+
+
+async def skip(visit: Visit) -> Response:
+    form = await visit.form(_Skip)
+    output = typed_object(form.output, "The output")
+    await visit.plane.commands.skip(visit.run_key, form.request_id, form.ref, output=output)
+    return done(f"{form.ref} will be skipped.")
+
+
+async def rerun(visit: Visit) -> Response:
+    form, key = await visit.form(_Rerun), visit.run_key
+    if not form.task_id:
+        raise no_such_task(form.task_id)
+    given = typed_object(form.input, "The input") if form.input.strip() else None
+    await visit.plane.commands.rerun(key, form.request_id, task_id=form.task_id, task_input=given)
+    return done("It runs again from that task.", links.run(key.id))
+
+
+async def complete(visit: Visit) -> Response:
+    form, updates = await visit.form(_Complete), visit.plane.updates
+    if (address := task_address(visit.namespace, form.task_id)) is None:
+        raise no_such_task(form.task_id)
+    update = Update(form.status, typed_object(form.output, "The output"), form.reason)
+    await updates.by_id(visit.namespace, form.task_id, update)
+    await updates.settle(address)
+    return done("The task has ended.")

@@ -1,0 +1,129 @@
+"""Registered definitions: the lists, one definition, and the differences between versions."""
+
+import asyncio
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from starlette.responses import Response
+
+from stretto_control_plane.browsing.sketch import Sketcher
+from stretto_evaluator.blueprints import aside
+from stretto_model import payloads
+from stretto_model.errors import InvalidArgument, NotFound
+from stretto_model.fields import Findings
+from stretto_model.limits import MAX_INT32
+from stretto_model.outline import Entry, outline
+from stretto_model.validation import parse_definition
+from stretto_storage.ports import Shelf
+from stretto_ui.differences import differences
+from stretto_ui.graph.layout import Drawing, draw
+from stretto_ui.json_text import indented
+from stretto_ui.visits import Visit, download
+
+PAGE_NAMES = 50
+NOUNS = {Shelf.WORKFLOWS: "workflow", Shelf.TASKS: "task definition"} | {
+    Shelf.EVENT_HANDLERS: "event handler"
+}
+
+
+class _Cover(Struct, rename="camel"):
+    """Fields that only describe a definition, so that nothing has checked them."""
+
+    description: Any = None
+    owner_email: Any = None
+    input_parameters: Any = None
+
+
+class Listed(Struct):
+    name: str
+    versions: list[int]
+    cover: _Cover | None = None
+
+
+async def index(visit: Visit) -> Response:
+    shelf, definitions = shelf_of(visit), visit.plane.definitions
+    wanted, after = visit.text("q").strip().casefold(), visit.text("after")
+    listed: list[Listed] = []
+    has_more = False
+    async for name, version in definitions.names(visit.namespace, shelf, (after, MAX_INT32)):
+        if listed and listed[-1].name == name:
+            listed[-1].versions.append(version)
+        elif wanted in name.casefold():
+            if has_more := len(listed) == PAGE_NAMES:
+                break
+            listed.append(Listed(name, [version]))
+    for each in listed:
+        with suppress(NotFound):
+            source = await definitions.get(visit.namespace, shelf, each.name, each.versions[-1])
+            each.cover = msgspec.json.decode(source, type=_Cover)
+    return visit.page(
+        "definitions.html", shelf=shelf, nouns=NOUNS, listed=listed, has_more=has_more
+    )
+
+
+async def view(visit: Visit) -> Response:
+    shelf, name, source = shelf_of(visit), visit.text("name"), await source_of(visit)
+    versions = await visit.plane.definitions.versions(visit.namespace, shelf, name)
+    version = max(versions, default=0) if (asked := visit.number("version")) is None else asked
+    changes = None
+    if (against := visit.number("against")) is not None:
+        old = await visit.plane.definitions.get(visit.namespace, shelf, name, _version(against))
+        changes = await asyncio.to_thread(differences, old, source)
+    cover = msgspec.json.decode(source, type=_Cover)
+    return visit.page(
+        "definition.html",
+        shelf=shelf,
+        nouns=NOUNS,
+        name=name,
+        version=version,
+        versions=versions,
+        source=source,
+        cover=cover,
+        blank_input=_blank_input(cover),
+        against=against,
+        changes=changes,
+        drawing=await drawing_of(source) if shelf is Shelf.WORKFLOWS else None,
+    )
+
+
+async def file(visit: Visit) -> Response:
+    return download(indented(await source_of(visit)).encode(), f"{shelf_of(visit)}.json")
+
+
+def shelf_of(visit: Visit) -> Shelf:
+    kind = visit.request.path_params.get("kind", Shelf.WORKFLOWS)
+    if kind not in NOUNS:
+        raise NotFound(f"There are no definitions of the kind {kind[:50]!r}.")
+    return Shelf(kind)
+
+
+async def source_of(visit: Visit) -> bytes:
+    name, version = visit.text("name"), _version(visit.number("version"))
+    return await visit.plane.definitions.get(visit.namespace, shelf_of(visit), name, version)
+
+
+async def drawing_of(source: bytes) -> Drawing | None:
+    """Of a faulty definition too, as far as it has a list of tasks."""
+    entries = await aside(_entries, source)
+    return draw(await Sketcher(entries).sketch()) if entries else None
+
+
+def _entries(source: bytes) -> list[Entry]:
+    try:
+        tasks = parse_definition(source).get("tasks")
+        return outline(tasks, Findings()) if isinstance(tasks, list) else []
+    except InvalidArgument:
+        return []
+
+
+def _version(number: int | None) -> int | None:
+    if number is not None and number > MAX_INT32:
+        raise InvalidArgument(f"A version is at most {MAX_INT32:,}.")
+    return number
+
+
+def _blank_input(cover: _Cover) -> str:
+    names = cover.input_parameters if isinstance(cover.input_parameters, list) else []
+    return indented(payloads.encode({name: "" for name in names[:100] if isinstance(name, str)}))

@@ -1,0 +1,117 @@
+"""Writing a definition: it is checked and drawn as it is typed."""
+
+import asyncio
+import re
+from collections.abc import Sequence
+
+from msgspec import Struct
+from starlette.responses import Response
+
+from stretto_model import payloads
+from stretto_model.errors import InvalidDefinition, LimitExceeded, Problem
+from stretto_model.limits import MIB
+from stretto_storage.ports import Shelf
+from stretto_ui import links
+from stretto_ui.json_text import indented, line_of_places
+from stretto_ui.pages.definitions import NOUNS, drawing_of, shelf_of, source_of
+from stretto_ui.visits import Visit, done
+
+MAX_EDITED_BYTES = MIB
+
+_SYNTAX_LINE = re.compile(r": line (\d+) column \d+")
+_BLANKS = {
+    Shelf.WORKFLOWS: {
+        "name": "greeting",
+        "version": 1,
+        "inputParameters": ["name"],
+        "tasks": [
+            {
+                "name": "greet",
+                "taskReferenceName": "greet",
+                "type": "INLINE",
+                "inputParameters": {
+                    "expression": "'Hello, ' + $.name",
+                    "name": "${workflow.input.name}",
+                },
+            },
+            {"name": "approve", "taskReferenceName": "approve", "type": "HUMAN"},
+        ],
+        "outputParameters": {"greeting": "${greet.output.result}"},
+    },
+    Shelf.TASKS: {"name": "encode", "retryCount": 3, "retryDelaySeconds": 10},
+    Shelf.EVENT_HANDLERS: {
+        "name": "on_upload",
+        "event": "conductor:upload:done",
+        "active": True,
+        "actions": [{"action": "start_workflow", "start_workflow": {"name": "greeting"}}],
+    },
+}
+
+
+class _Draft(Struct, forbid_unknown_fields=True):
+    text: str
+    overwrite: str = ""
+    request_id: str = ""
+
+    def encoded(self) -> bytes:
+        return _within_limit(self.text.encode())
+
+
+async def page(visit: Visit) -> Response:
+    shelf, name = shelf_of(visit), visit.text("name")
+    document = payloads.decode(_within_limit(await source_of(visit))) if name else _BLANKS[shelf]
+    if name and shelf is Shelf.WORKFLOWS:
+        # A change becomes the next version, unless its author says otherwise.
+        versions = await visit.plane.definitions.versions(visit.namespace, shelf, name)
+        document = (
+            {"name": name, "version": 0} | document | {"version": max(versions, default=0) + 1}
+        )
+    text = indented(payloads.encode(document))
+    return visit.page("editor.html", shelf=shelf, nouns=NOUNS, name=name, text=text)
+
+
+async def check(visit: Visit) -> Response:
+    shelf, draft = shelf_of(visit), await visit.form(_Draft)
+    errors: Sequence[Problem] = []
+    warnings: Sequence[Problem] = []
+    try:
+        checked = await visit.plane.definitions.check(visit.namespace, shelf, draft.encoded())
+        warnings = checked.warnings
+    except InvalidDefinition as error:
+        errors = error.problems
+    return visit.page(
+        "checked.html",
+        errors=errors,
+        warnings=warnings,
+        lines=await asyncio.to_thread(_lines, draft.text, errors or warnings),
+        drawing=await drawing_of(draft.encoded()) if shelf is Shelf.WORKFLOWS else None,
+    )
+
+
+async def register(visit: Visit) -> Response:
+    shelf, draft = shelf_of(visit), await visit.form(_Draft)
+    checked = await visit.plane.definitions.register(
+        visit.namespace, shelf, draft.encoded(), overwrite=bool(draft.overwrite)
+    )
+    return done("Registered.", links.definition(shelf, checked.name, checked.version))
+
+
+def _within_limit(source: bytes) -> bytes:
+    if len(source) > MAX_EDITED_BYTES:
+        raise LimitExceeded(
+            f"The editor takes {MAX_EDITED_BYTES // MIB} MiB. Keep a larger definition in a file, "
+            "and use `stretto register`."
+        )
+    return source
+
+
+def _lines(text: str, problems: Sequence[Problem]) -> list[int]:
+    """The line of each problem, or 0."""
+    places = {problem.place for problem in problems if problem.place}
+    lines = line_of_places(text, places) if places else {}
+    return [
+        int(match[1])
+        if not problem.place and (match := _SYNTAX_LINE.search(problem.message))
+        else lines.get(problem.place, 0)
+        for problem in problems
+    ]

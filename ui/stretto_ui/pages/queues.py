@@ -1,0 +1,31 @@
+"""The task queues, and the workers that serve them."""
+
+from starlette.responses import Response
+
+from stretto_model.remaining import Queue
+from stretto_ui.visits import Visit
+
+MAX_LISTED = 200
+
+
+async def page(visit: Visit) -> Response:
+    queries, wanted = visit.plane.queries, visit.text("q").strip().casefold()
+    queues = await queries.queues(visit.namespace)
+    workers = await queries.workers(visit.namespace)
+    queues = [each for each in queues if wanted in each.task_type.casefold()]
+    workers = [
+        each
+        for each in workers
+        if any(wanted in text.casefold() for text in (each.worker_id, *each.task_types))
+    ]
+    return visit.page(
+        "queues.html",
+        queues=sorted(queues, key=lambda each: (not _is_unserved(each), -each.ready)),
+        unserved=[each.task_type for each in queues if _is_unserved(each)],
+        workers=sorted(workers, key=lambda each: each.worker_id),
+        most=MAX_LISTED,
+    )
+
+
+def _is_unserved(queue: Queue) -> bool:
+    return bool(queue.ready or queue.delayed) and not queue.workers

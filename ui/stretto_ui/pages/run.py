@@ -1,0 +1,140 @@
+"""One run: what remains, its graph and timeline, its tasks and its data."""
+
+from msgspec import Struct
+from starlette.responses import Response
+
+from stretto_control_plane.browsing.listing import PAGE_ROWS
+from stretto_control_plane.browsing.sketch import Shape, Step, walk
+from stretto_control_plane.queries import RunDetails
+from stretto_evaluator.blueprint.sources import read_source
+from stretto_model import payloads
+from stretto_model.clock import now_ms
+from stretto_model.definitions import OPERATORS
+from stretto_model.errors import NotFound
+from stretto_model.keys import Place
+from stretto_model.records import Kind
+from stretto_model.remaining import WorkItem, WorkState
+from stretto_ui import links, timeline
+from stretto_ui.graph.layout import draw
+from stretto_ui.visits import Visit, download, whole_number
+
+_LISTED, _LISTED_AHEAD = 8, 6
+_URGENCY = (WorkState.FAILED, WorkState.RETRYING, WorkState.WAITING, WorkState.RUNNING)
+
+
+class Concern(Struct):
+    """A line of "what remains"."""
+
+    item: WorkItem
+    link: str = ""
+    failures_link: str = ""
+    # It is a WAIT or HUMAN task, which a person may end.
+    is_completable: bool = False
+
+
+async def overview(visit: Visit) -> Response:
+    key, rounds = visit.run_key, _rounds(visit.text("rounds"))
+    run = await visit.plane.queries.record(key)
+    seen = await visit.plane.browser.overview(key, run, rounds)
+    items, steps = seen.remaining.items, walk(seen.steps)
+    # Joins and loops only wait for the tasks that are listed anyway.
+    work = [item for item in items if item.fan_out or item.task_type not in OPERATORS]
+    urgent = [item for state in _URGENCY for item in work if item.state is state]
+    urgent = urgent or [item for item in items if item.state in _URGENCY]
+    ahead = [item for item in work if item.state is WorkState.NOT_REACHED]
+    return visit.page(
+        "run.html",
+        key=key,
+        run=run,
+        remaining=seen.remaining,
+        is_exact=seen.is_exact,
+        concerns=[_concern(key.id, item, steps) for item in urgent[:_LISTED]],
+        more_concerns=len(urgent[_LISTED:]),
+        ahead=ahead[:_LISTED_AHEAD],
+        skippable=[step.spec.task_reference_name for step in steps if _may_be_skipped(step)],
+        drawing=draw(seen.steps, key.id, rounds),
+        timeline=timeline.of_steps(key.id, seen.steps, now_ms()),
+        shows_old_rounds=any(step.rounds and step.round != step.rounds[-1] for step in steps),
+    )
+
+
+async def tasks(visit: Visit) -> Response:
+    key, browser = visit.run_key, visit.plane.browser
+    run = await visit.plane.queries.record(key)
+    start, only_failures = max((visit.number("from") or 1) - 1, 0), bool(visit.text("failures"))
+    if at := visit.text("at"):
+        node, *rounds = (whole_number(part, "at") for part in at.split("."))
+        place, end = Place(node, tuple(rounds)), visit.number("end")
+        listing = await browser.inside(key, run, place, end, start, only_failures=only_failures)
+    else:
+        listing = await browser.attempts(key, run, start, only_failures=only_failures)
+    return visit.page(
+        "run_tasks.html",
+        key=key,
+        run=run,
+        listing=listing,
+        start=start,
+        page_rows=PAGE_ROWS,
+        only_failures=only_failures,
+        timeline=timeline.of_rows(key.id, listing.rows, now_ms()),
+    )
+
+
+async def data(visit: Visit) -> Response:
+    key, queries = visit.run_key, visit.plane.queries
+    run = await queries.record(key)
+    is_cheap = not run.output_of or await visit.plane.browser.is_small(key, run)
+    details = await queries.run(key, with_input=True, with_output=is_cheap, with_variables=True)
+    return visit.page("run_data.html", key=key, run=details.run, details=details)
+
+
+async def definition(visit: Visit) -> Response:
+    key = visit.run_key
+    run = await visit.plane.queries.record(key)
+    return visit.page("run_definition.html", key=key, run=run, source=await _definition(visit))
+
+
+async def file(visit: Visit) -> Response:
+    key, part = visit.run_key, visit.request.path_params["part"]
+    if part == "definition":
+        return download(await _definition(visit), f"{key.id}-definition.json")
+    details: RunDetails = await visit.plane.queries.run(
+        key,
+        with_input=part == "input",
+        with_output=part == "output",
+        with_variables=part == "variables",
+    )
+    if (found := details.input or details.output or details.variables) is None:
+        raise NotFound(f"The workflow {key.id} has no {part[:50]}.")
+    return download(found, f"{key.id}-{part}.json")
+
+
+async def _definition(visit: Visit) -> bytes:
+    key, queries = visit.run_key, visit.plane.queries
+    source = await queries.source(key, await queries.record(key))
+    return payloads.encode(read_source(source).definition)
+
+
+def _rounds(text: str) -> dict[int, int]:
+    pairs = (pair.partition(".") for pair in text.split("_") if pair)
+    return {whole_number(node, "rounds"): whole_number(n, "rounds") for node, _, n in pairs}
+
+
+def _concern(run_id: str, item: WorkItem, steps: list[Step]) -> Concern:
+    concern = Concern(item, item.task_id and links.task(item.task_id))
+    for step in steps:
+        if item.fan_out and step.spec.task_reference_name == item.ref:
+            concern.link = links.inside(run_id, step.place)
+            if item.fan_out.failed or item.fan_out.retrying:
+                concern.failures_link = links.inside(run_id, step.place, failures=1)
+        elif step.row and step.item and step.item.task_id == item.task_id:
+            concern.is_completable = step.row.task.kind is Kind.WAIT and not step.row.outcome
+    return concern
+
+
+def _may_be_skipped(step: Step) -> bool:
+    if step.item is None or step.shape in (Shape.JOIN, Shape.GAP):
+        return False
+    return bool(step.place.rounds) or (
+        step.item.state is WorkState.NOT_REACHED and not step.is_bypassed
+    )

@@ -1,0 +1,72 @@
+"""One attempt at a task, beside the others."""
+
+from datetime import UTC, datetime
+
+from starlette.responses import Response
+
+from stretto_model.clock import now_ms
+from stretto_model.errors import NotFound
+from stretto_model.records import Kind, LogLine
+from stretto_ui import timeline
+from stretto_ui.visits import Visit, download
+
+SHOWN_LOG_LINES = 200
+SHOWN_LOG_CHARACTERS = 40_000
+
+
+async def page(visit: Visit) -> Response:
+    plane, task_id = visit.plane, visit.request.path_params["task_id"]
+    details = await plane.queries.task(visit.namespace, task_id, with_gathered=False)
+    key, row = details.run, details.row
+    run = await plane.queries.record(key)
+    if details.output is None and await plane.browser.is_small(key, run):
+        details = await plane.queries.task(visit.namespace, task_id)
+    history = await plane.browser.history(key, run, row, is_current=details.is_current)
+    log = await plane.logs.read(visit.namespace, task_id)
+    return visit.page(
+        "task.html",
+        key=key,
+        run=run,
+        task_id=task_id,
+        details=details,
+        row=row,
+        item=history.item,
+        line=timeline.of_rows(key.id, [row], now_ms()).lines[0],
+        attempts=timeline.of_rows(key.id, reversed(history.attempts), now_ms()),
+        log=_tail(log),
+        log_length=len(log),
+        is_completable=not row.outcome
+        and (row.task.kind is Kind.WAIT or bool(row.progress and row.progress.parked)),
+    )
+
+
+async def file(visit: Visit) -> Response:
+    task_id, part = visit.request.path_params["task_id"], visit.request.path_params["part"]
+    if part == "log":
+        log = await visit.plane.logs.read(visit.namespace, task_id)
+        text = "".join(f"{_stamp(line)} {line.text}\n" for line in log)
+        return download(text.encode(), f"{task_id}.log", "text/plain")
+    details = await visit.plane.queries.task(
+        visit.namespace, task_id, with_gathered=part == "output"
+    )
+    parts = {"input": details.input, "output": details.output, "late-output": details.late_output}
+    if (found := parts.get(part)) is None:
+        raise NotFound(f"The task {task_id} has no {part[:50]}.")
+    return download(found, f"{task_id}-{part}.json")
+
+
+def _tail(log: list[LogLine]) -> list[LogLine]:
+    """The end is where a failure shows."""
+    shown, room = [], SHOWN_LOG_CHARACTERS
+    for line in reversed(log[-SHOWN_LOG_LINES:]):
+        if (room := room - len(line.text)) < 0:
+            break
+        shown.append(line)
+    return shown[::-1]
+
+
+def _stamp(line: LogLine) -> str:
+    try:
+        return datetime.fromtimestamp(line.at / 1000, UTC).isoformat(timespec="milliseconds")
+    except (ValueError, OverflowError, OSError):
+        return str(line.at)

@@ -1,0 +1,70 @@
+"""The search on the Runs page, as its address gives it."""
+
+import re
+from datetime import UTC, datetime
+
+from msgspec import Struct
+
+from stretto_model.clock import now_ms
+from stretto_model.errors import InvalidArgument
+from stretto_model.records import Run
+from stretto_model.statuses import WorkflowStatus
+from stretto_ui.visits import Visit
+
+_MINUTE = 60_000
+PERIODS = {
+    "15m": ("Last 15 minutes", 15 * _MINUTE),
+    "1h": ("Last hour", 60 * _MINUTE),
+    "24h": ("Last 24 hours", 24 * 60 * _MINUTE),
+    "7d": ("Last 7 days", 7 * 24 * 60 * _MINUTE),
+    "30d": ("Last 30 days", 30 * 24 * 60 * _MINUTE),
+}
+_CLAUSE = re.compile(r"[=<>]|\bIN\s*\(|\s(BETWEEN|STARTS_WITH|IS NULL|IS NOT NULL)\b")
+
+
+class RunSearch(Struct):
+    text: str
+    name: str
+    status: WorkflowStatus | None
+    # Of the start, in milliseconds.
+    since: int | None
+    until: int | None
+
+    @property
+    def is_query(self) -> bool:
+        """Whether the text is in the query language, and not just words."""
+        return bool(_CLAUSE.search(self.text))
+
+    def admits(self, run: Run) -> bool:
+        """For a server with no index, where the text can only be a correlation id."""
+        return (
+            self.text in ("", run.correlation_id)
+            and self.name in ("", run.name)
+            and self.status in (None, run.status)
+            and (self.since is None or self.since <= run.started_at)
+            and (self.until is None or run.started_at <= self.until)
+        )
+
+
+def read_search(visit: Visit) -> RunSearch:
+    status, period = visit.text("status"), visit.text("started")
+    for given, choices in ((status, [*WorkflowStatus]), (period, [*PERIODS, "between"])):
+        if given and given not in choices:
+            raise InvalidArgument(f"{given[:50]!r} is not one of: {', '.join(choices)}.")
+    return RunSearch(
+        visit.text("q").strip(),
+        visit.text("name"),
+        WorkflowStatus(status) if status else None,
+        now_ms() - PERIODS[period][1] if period in PERIODS else _instant(visit.text("since")),
+        _instant(visit.text("until")),
+    )
+
+
+def _instant(text: str) -> int | None:
+    if not text:
+        return None
+    try:
+        moment = datetime.fromisoformat(text)
+        return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000)
+    except (ValueError, OverflowError):
+        raise InvalidArgument(f"{text[:50]!r} is not a time like 2026-01-02T03:04:05Z.") from None

@@ -1,0 +1,90 @@
+"""When tasks waited and when they worked, on one axis."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from stretto_control_plane.browsing.sketch import Shape, Step, walk
+from stretto_model.records import Kind, TaskRow
+from stretto_model.statuses import TaskStatus
+from stretto_ui import links
+from stretto_ui.graph.cards import look_of_step
+from stretto_ui.looks import Look, look_of_row
+
+MAX_LINES = 60
+_THINNEST = 0.6
+
+
+class Span(Struct):
+    # One of: earlier, delay, queue, work.
+    kind: str
+    start: int
+    end: int
+
+
+class Line(Struct):
+    label: str
+    link: str
+    look: Look
+    spans: list[Span]
+    row: TaskRow | None = None
+
+    def ms_in(self, kind: str) -> int | None:
+        return next((span.end - span.start for span in self.spans if span.kind == kind), None)
+
+
+class Timeline(Struct):
+    lines: list[Line]
+    start: int
+    length: int
+    left_out: int = 0
+
+    def placed(self, span: Span) -> tuple[float, float]:
+        """Its start and width, in percent."""
+        width = max(100 * (span.end - span.start) / self.length, _THINNEST)
+        start = min(100 * (span.start - self.start) / self.length, 100 - width)
+        return round(start, 1), round(width, 1)
+
+
+def of_rows(run_id: str, rows: Iterable[TaskRow], now: int) -> Timeline:
+    return _timeline([_line(run_id, row, now) for row in rows])
+
+
+def of_steps(run_id: str, steps: list[Step], now: int) -> Timeline:
+    """The steps that do work, with a fan-out as one."""
+    lines = []
+    for step in walk(steps):
+        ref, (start, end) = step.spec.task_reference_name, step.span
+        if start:
+            spans = [Span("work", start, end or now)]
+            lines.append(Line(ref, links.inside(run_id, step.place), look_of_step(step), spans))
+        elif step.row and step.shape in (Shape.TASK, Shape.LOOP):
+            lines.append(line := _line(run_id, step.row, now))
+            line.look, task = look_of_step(step), step.row.task
+            if 0 < task.first_scheduled_at < task.scheduled_at:
+                line.spans.insert(0, Span("earlier", task.first_scheduled_at, task.scheduled_at))
+    lines = sorted((line for line in lines if line.spans), key=lambda line: line.spans[0].start)
+    timeline = _timeline(lines[-MAX_LINES:])
+    timeline.left_out = len(lines) - len(timeline.lines)
+    return timeline
+
+
+def _timeline(lines: list[Line]) -> Timeline:
+    spans = [span for line in lines for span in line.spans]
+    start = min((span.start for span in spans), default=0)
+    return Timeline(lines, start, max((span.end - start for span in spans), default=0) or 1)
+
+
+def _line(run_id: str, row: TaskRow, now: int) -> Line:
+    task, spans = row.task, []
+    end = row.outcome.ended_at if row.outcome else max(now, task.scheduled_at)
+    started = min(row.started_at or end, end)
+    if task.kind is Kind.WORKER:
+        due = min(max(task.available_at, task.scheduled_at), started)
+        if due > task.scheduled_at:
+            spans.append(Span("delay", task.scheduled_at, due))
+        if row.started_at or due < end:
+            spans.append(Span("queue", due, started))
+    if row.started_at and row.status is not TaskStatus.SKIPPED:
+        spans.append(Span("work", started, end))
+    return Line(task.display_ref, links.task(f"{run_id}.{task.key}"), look_of_row(row), spans, row)

@@ -1,0 +1,101 @@
+"""One request, as a page's handler sees it."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+import msgspec
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, Response
+
+from stretto_access.guard import Caller
+from stretto_access.roles import Role
+from stretto_control_plane.plane import ControlPlane
+from stretto_model import payloads
+from stretto_model.clock import now_ms
+from stretto_model.errors import InvalidArgument
+from stretto_model.keys import RunKey, run_key
+from stretto_model.limits import MAX_PAYLOAD_BYTES
+from stretto_ui import links
+from stretto_ui.rendering import render
+
+F = TypeVar("F", bound=msgspec.Struct)
+
+_MOST_DIGITS = 10
+
+
+@dataclass
+class Visit:
+    plane: ControlPlane
+    request: Request
+    # None on a page that anyone may see.
+    caller: Caller | None
+
+    @property
+    def namespace(self) -> str:
+        assert self.caller is not None
+        return self.caller.namespace
+
+    @property
+    def may_change(self) -> bool:
+        return self.caller is not None and self.caller.role.allows(Role.WRITE)
+
+    @property
+    def run_key(self) -> RunKey:
+        return run_key(self.namespace, self.request.path_params["run_id"])
+
+    def text(self, name: str) -> str:
+        return self.request.query_params.get(name, "")
+
+    def number(self, name: str) -> int | None:
+        return whole_number(text, name) if (text := self.text(name)) else None
+
+    def link_with(self, **changes: object) -> str:
+        """This page's address, with part of its query changed."""
+        return links.to(self.request.scope["path"], **{**self.request.query_params, **changes})
+
+    async def form(self, kind: type[F]) -> F:
+        """The pages' script sends a form as JSON, which no other site's form can."""
+        if self.request.headers.get("content-type") != "application/json":
+            raise InvalidArgument("This form needs JavaScript. Programs should call /api.")
+        body = bytearray()
+        async for chunk in self.request.stream():
+            body += chunk
+            payloads.check_size(len(body), "The form", MAX_PAYLOAD_BYTES)
+        try:
+            return msgspec.json.decode(body, type=kind)
+        except (msgspec.DecodeError, UnicodeError) as error:
+            raise InvalidArgument(f"The form cannot be read: {error}.") from None
+
+    def page(self, template: str, *, status_code: int = 200, **values: object) -> Response:
+        return HTMLResponse(render(template, visit=self, now=now_ms(), **values), status_code)
+
+
+Handler = Callable[[Visit], Awaitable[Response]]
+
+
+def whole_number(text: str, name: str) -> int:
+    if not (text.isascii() and text.isdigit() and len(text) <= _MOST_DIGITS):
+        raise InvalidArgument(f"`{name}` must be a whole number, and is {text[:50]!r}.")
+    return int(text)
+
+
+def typed_object(text: str, what: str) -> bytes:
+    """JSON that a person typed. Nothing stands for an empty object."""
+    value = payloads.parse_document(text.strip().encode() or payloads.EMPTY, what)
+    if not isinstance(value, dict):
+        raise InvalidArgument(f'{what} must be a JSON object, such as {{"id": 7}}.')
+    # From the text, which keeps every digit of its numbers.
+    return msgspec.json.format(text.strip().lstrip("\ufeff").encode() or payloads.EMPTY, indent=-1)
+
+
+def done(notice: str, go: str = "", problems: list[str] | None = None) -> Response:
+    """The answer to a form: what to tell its sender, and which page to go to, if another."""
+    answer = {"notice": notice, "go": go, "problems": problems or []}
+    return Response(payloads.encode(answer), media_type="application/json")
+
+
+def download(data: bytes, filename: str, media_type: str = "application/json") -> Response:
+    """The name must hold none of a user's text."""
+    headers = {"content-disposition": f'attachment; filename="{filename}"'}
+    return Response(data, media_type=media_type, headers=headers)

@@ -11,21 +11,21 @@ from support.services import unique
 
 
 @asynccontextmanager
-async def guarded_server(folder, *, users=None, peers=None, tls=None):
+async def guarded_server(folder, *, users=None, peers=None, tls=None, indexed=False):
     """`users` and `peers` are token files."""
     entrance = open_entrance(Listening(tls=tls), users=users, peers=peers)
     async with (
-        embedded_backends(folder / unique("data"), 10) as backends,
+        embedded_backends(folder / unique("data"), 10, indexed=indexed) as backends,
         serve_engine(backends, 0, 0, entrance=entrance) as (address, http_address),
     ):
         yield SimpleNamespace(address=address, http_address=http_address)
 
 
 @asynccontextmanager
-async def routed_server(folder, users, namespaces):
+async def routed_server(folder, users, namespaces, **options):
     """A router that has the users' tokens. Its one server, `behind` it, admits only the router."""
     credential = issue_credential(routers := folder / "routers.json")
-    async with guarded_server(folder, peers=routers) as server:
+    async with guarded_server(folder, peers=routers, **options) as server:
         clusters = {"a": cluster(server, credential_file=credential)}
         homes = dict.fromkeys(namespaces, "a")
         table = write_table(folder / "router.toml", clusters, homes, token_file=users)

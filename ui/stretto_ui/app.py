@@ -5,9 +5,11 @@ import logging
 from functools import cache, partial
 from importlib.resources import files
 
+from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
-from starlette.routing import Route
+from starlette.routing import Match, Route
+from starlette.types import Scope
 
 from stretto_access.browsers import check_host, wants_page
 from stretto_access.errors import Denial, SignInFirst
@@ -98,7 +100,20 @@ def page_routes(plane: ControlPlane, guard: Guard) -> list[Route]:
         method, path = name.split()
         role = Role.READ if method == "GET" else Role.WRITE
         routes.append(Route(path, partial(serve, handler, role), methods=[method]))
-    return routes
+    return [*routes, _Lost("/{path:path}", partial(serve, _no_page, None))]
+
+
+class _Lost(Route):
+    """For a browser only. Programs get the API's own answer."""
+
+    def matches(self, scope: Scope) -> tuple[Match, Scope]:
+        is_page = scope["method"] == "GET" and not scope["path"].startswith("/api/")
+        is_browser = is_page and wants_page(Headers(scope=scope))
+        return super().matches(scope) if is_browser else (Match.NONE, {})
+
+
+async def _no_page(visit: Visit) -> Response:
+    raise NotFound(f"There is no page {visit.request.scope['path'][:200]}.")
 
 
 def _refusal(visit: Visit, status: int, message: str) -> Response:

@@ -6,7 +6,7 @@ from markupsafe import Markup
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _LAST_MS = 253_402_300_799_999
-_UNITS = (("d", 86_400), ("h", 3_600), ("m", 60), ("s", 1))
+_UNITS = (("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1))
 
 
 def duration(ms: int) -> str:
@@ -23,7 +23,7 @@ def duration(ms: int) -> str:
 
 
 def moment(ms: int, form: str = "full") -> Markup:
-    """In UTC, which the browser turns into its own zone. `form` may also be `exact`."""
+    """In UTC, which the browser turns into its own zone. The other forms are exact and clock."""
     when = _EPOCH + timedelta(milliseconds=min(max(ms, 0), _LAST_MS))
     return Markup('<time datetime="{}" data-form="{}">{} UTC</time>').format(
         when.isoformat(timespec="milliseconds"), form, f"{when:%Y-%m-%d %H:%M:%S}"

@@ -8,6 +8,7 @@ from msgspec import Struct
 from stretto_model.clock import now_ms
 from stretto_model.errors import InvalidArgument
 from stretto_model.records import Run
+from stretto_model.search.grammar import quoted
 from stretto_model.statuses import WorkflowStatus
 from stretto_ui.visits import Visit
 
@@ -31,9 +32,21 @@ class RunSearch(Struct):
     until: int | None
 
     @property
-    def is_query(self) -> bool:
-        """Whether the text is in the query language, and not just words."""
-        return bool(_CLAUSE.search(self.text))
+    def words(self) -> str:
+        """The text, unless it is in the query language."""
+        return "" if _CLAUSE.search(self.text) else self.text
+
+    @property
+    def query(self) -> str:
+        clauses = (
+            self.name and f"workflowType = {quoted(self.name)}",
+            self.status and f"status = {self.status}",
+            self.since is not None and f"startTime >= {self.since}",
+            self.until is not None and f"startTime <= {self.until}",
+        )
+        filters = [clause for clause in clauses if clause]
+        typed = "" if self.words else self.text
+        return " AND ".join([*filters, f"({typed})"] if typed and filters else filters) or typed
 
     def admits(self, run: Run) -> bool:
         """For a server with no index, where the text can only be a correlation id."""

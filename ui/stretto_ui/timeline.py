@@ -54,9 +54,10 @@ def of_steps(run_id: str, steps: list[Step], now: int) -> Timeline:
     """The steps that do work, with a fan-out as one."""
     lines = []
     for step in walk(steps):
-        ref, (start, end) = step.spec.task_reference_name, step.span
-        if start:
-            spans = [Span("work", start, end or now)]
+        ref, (scheduled_at, began_at, ended_at) = step.spec.task_reference_name, step.times
+        if scheduled_at:
+            spans = [Span("queue", scheduled_at, began_at or ended_at or now)]
+            spans += [Span("work", began_at, ended_at or now)] if began_at else []
             lines.append(Line(ref, links.inside(run_id, step.place), look_of_step(step), spans))
         elif step.row and step.shape in (Shape.TASK, Shape.LOOP):
             lines.append(line := _line(run_id, step.row, now))

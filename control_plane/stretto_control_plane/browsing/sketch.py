@@ -67,8 +67,8 @@ class Step(Struct):
     # For a loop: the rounds that are kept, and the one that is shown.
     rounds: range = range(0)
     round: int = 0
-    # For a fan-out, when its first task was scheduled and its last had ended.
-    span: tuple[int, int] = (0, 0)
+    # For a fan-out: when it was scheduled, when work began, and when all had ended. 0 for not yet.
+    times: tuple[int, int, int] = (0, 0, 0)
     # The run has gone another way.
     is_bypassed: bool = False
 
@@ -79,6 +79,8 @@ class Sketcher:
     def __init__(self, nodes: Sequence[Entry] | Sequence[Node]) -> None:
         self._nodes = nodes
         self._room = MAX_STEPS
+        # Empty cases have no tasks, and take up room all the same.
+        self._room_for_cases = 2 * MAX_STEPS
 
     async def sketch(self) -> list[Step]:
         return await self._list(0 if self._nodes else None, ())
@@ -120,8 +122,7 @@ class Sketcher:
     def _step(self, index: int, rounds: tuple[int, ...]) -> Step:
         node, spec = self._nodes[index], self._spec(index)
         shape = _SHAPES.get(spec.type, Shape.SWITCH if node.cases else Shape.TASK)
-        is_wide = len(node.branches) > min(MAX_LANES, max(self._room, 1))
-        if shape is Shape.FORK and is_wide and len(self._nodes) > MAX_LANES:
+        if shape is Shape.FORK and len(node.branches) > min(MAX_LANES, max(self._room, 1)):
             shape = Shape.FAN_OUT
         return Step(shape, Place(index, rounds), node.end, spec)
 
@@ -145,7 +146,10 @@ class Sketcher:
 
     async def _cases(self, step: Step) -> list[Lane]:
         cases, chosen = self._nodes[step.place.node].cases, self._chosen_case(step)
-        most = MAX_STEPS if len(self._nodes) <= MAX_STEPS else min(MAX_LANES, self._room)
+        most = self._room_for_cases
+        if len(self._nodes) > MAX_STEPS:
+            most = min(most, MAX_LANES, max(self._room, 0))
+        self._room_for_cases -= min(most, len(cases))
         lanes: list[Lane] = []
         for name, first in cases.items():
             if len(lanes) < most or name is None or chosen == (name,):

@@ -84,7 +84,9 @@ class Surveyor(Sketcher):
         first, retries = await self._backends.tasks.group_depths(scene.key, groups)
         item = await self._read(fan_out_item(scene, view, step.place, first, retries))
         if item.fan_out:
-            await self._read(self._time(step, Place(node.index, step.place.rounds, 0)))
+            await self._read(
+                self._time(step, item.fan_out, Place(node.index, step.place.rounds, 0))
+            )
         return item
 
     def _wide_fork(self, step: Step) -> Reading[WorkItem]:
@@ -102,18 +104,22 @@ class Surveyor(Sketcher):
         )
         failure = WorkItem("", "", WorkState.FAILED, detail=tally.first_failure)
         item = summary_item(node.ref, FORK_JOIN, counts, {WorkState.FAILED: failure})
-        yield from self._time(step, step.place)
+        yield from self._time(step, counts, step.place.at(node.index + 1))
         if counts.not_reached and not self._view.run.ended_at:
             item.state = WorkState.RUNNING
         return item
 
-    def _time(self, step: Step, first: Place) -> Reading[None]:
+    def _time(self, step: Step, counts: WorkCounts, first: Place) -> Reading[None]:
+        """Work is taken to have begun with its first task."""
         after = self._view.blueprint.nodes[step.place.node].next
         assert after is not None
-        begun, join = yield from self._view.latest([first, step.place.at(after)])
-        if begun:
+        row, join = yield from self._view.latest([first, step.place.at(after)])
+        if row:
+            scheduled_at = row.task.first_scheduled_at or row.task.scheduled_at
+            has_begun = counts.done or counts.failed or counts.running or counts.retrying
+            began_at = (not row.task.attempt and row.started_at) or scheduled_at * bool(has_begun)
             ended_at = join.sealed.ended_at if join and join.sealed else self._view.run.ended_at
-            step.span = (begun.task.first_scheduled_at or begun.task.scheduled_at, ended_at)
+            step.times = (scheduled_at, began_at, ended_at)
 
     def _chosen_case(self, step: Step) -> tuple[str | None] | None:
         row, cases = step.row, self._view.blueprint.nodes[step.place.node].cases

@@ -18,6 +18,7 @@ _NARROWEST, _WIDEST = 176, 272
 _MARGINS = 56
 _TITLE_PX, _NOTE_PX = 7.4, 6.3
 _PILLS = (Shape.FORK, Shape.JOIN, Shape.GAP)
+_QUIET_TONES = ("plain", "ahead", "bypassed")
 _ICONS = {
     types.SIMPLE: "worker",
     types.HTTP: "globe",
@@ -114,6 +115,9 @@ def _card(step: Step) -> Card:
         title = counted(step.end - step.place.node, "more task")
         return Card(step, title, "", seen, "more", title)
     icon = _ICONS.get(spec.type, "worker") if step.shape is Shape.TASK else step.shape.value
+    # An operator that is done is better known by its shape.
+    if seen.tone not in _QUIET_TONES and (step.shape is Shape.TASK or seen.tone != "done"):
+        icon = seen.icon
     ref, kind, state = spec.task_reference_name or "(no name)", _kind(step), _state(step, seen)
     description = " · ".join(filter(None, (clipped(ref, 120), clipped(kind, 60), state)))
     card = Card(step, ref, state or kind, seen, icon, description)

@@ -5,7 +5,6 @@ from starlette.responses import Response
 
 from stretto_control_plane.browsing.listing import PAGE_ROWS
 from stretto_control_plane.browsing.sketch import Shape, Step, walk
-from stretto_control_plane.queries import RunDetails
 from stretto_evaluator.blueprint.sources import read_source
 from stretto_model import payloads
 from stretto_model.clock import now_ms
@@ -13,8 +12,9 @@ from stretto_model.definitions import OPERATORS
 from stretto_model.errors import NotFound
 from stretto_model.keys import Place
 from stretto_model.records import Kind
-from stretto_model.remaining import WorkItem, WorkState
+from stretto_model.remaining import WaitReason, WorkItem, WorkState
 from stretto_ui import links, timeline
+from stretto_ui.formats import clipped, duration
 from stretto_ui.graph.layout import draw
 from stretto_ui.visits import Visit, download, whole_number
 
@@ -30,6 +30,19 @@ class Concern(Struct):
     failures_link: str = ""
     # It is a WAIT or HUMAN task, which a person may end.
     is_completable: bool = False
+
+    def explanation(self, now: int) -> str:
+        item, counts = self.item, self.item.fan_out
+        is_running = item.state is WorkState.RUNNING
+        is_parent = item.waiting_for is WaitReason.CHILD and not counts
+        parts = (
+            counts and f"{counts.done:,} of {counts.total:,} done",
+            "for its sub-workflow" if is_parent else clipped(item.detail, 300),
+            is_running and item.worker_id and f"on {item.worker_id}",
+            is_running and item.attempt > 1 and f"attempt {item.attempt}",
+            item.next_at_ms and f"due in {duration(item.next_at_ms - now)}",
+        )
+        return " · ".join(part for part in parts if part)
 
 
 async def overview(visit: Visit) -> Response:
@@ -98,7 +111,7 @@ async def file(visit: Visit) -> Response:
     key, part = visit.run_key, visit.request.path_params["part"]
     if part == "definition":
         return download(await _definition(visit), f"{key.id}-definition.json")
-    details: RunDetails = await visit.plane.queries.run(
+    details = await visit.plane.queries.run(
         key,
         with_input=part == "input",
         with_output=part == "output",

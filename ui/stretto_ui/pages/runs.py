@@ -6,9 +6,11 @@ from contextlib import aclosing, suppress
 from msgspec import Struct
 from starlette.responses import RedirectResponse, Response
 
-from stretto_model.errors import InvalidArgument, NotFound
+from stretto_model.errors import InvalidArgument, NotFound, Unavailable
 from stretto_model.keys import run_key, task_address
+from stretto_model.limits import MAX_SEARCH_WINDOW
 from stretto_model.records import Run
+from stretto_model.search.hits import WorkflowHit
 from stretto_model.statuses import WorkflowStatus
 from stretto_storage.ports import Shelf
 from stretto_ui import links
@@ -28,6 +30,7 @@ class Listed(Struct):
 
 
 class Results(Struct):
+    is_indexed: bool
     rows: list[Listed] = []
     total: int = 0
     # How many of them can be paged through.
@@ -41,9 +44,9 @@ async def page(visit: Visit) -> Response:
         return RedirectResponse(address, 303)
     start, problem = visit.number("skip") or 0, ""
     try:
-        results = await _open_runs(visit, read_search(visit), start)
+        results = await _results(visit, read_search(visit), start)
     except InvalidArgument as error:
-        results, problem = Results(), str(error)
+        results, problem = Results(visit.plane.search.is_on), str(error)
     names, _ = await visit.plane.definitions.page(
         visit.namespace, Shelf.WORKFLOWS, _SUGGESTED_NAMES, ""
     )
@@ -54,7 +57,6 @@ async def page(visit: Visit) -> Response:
         problem=problem,
         start=start,
         page_runs=PAGE_RUNS,
-        has_index=False,
         names=dict(names),
         statuses=WorkflowStatus,
         periods=PERIODS,
@@ -69,6 +71,27 @@ async def _named_page(visit: Visit, text: str) -> str:
         await visit.plane.queries.record(run_key(visit.namespace, text))
         return links.run(text)
     return ""
+
+
+async def _results(visit: Visit, search: RunSearch, start: int) -> Results:
+    if visit.plane.search.is_on:
+        with suppress(Unavailable):
+            return await _indexed_runs(visit, search, start)
+    return await _open_runs(visit, search, start)
+
+
+async def _indexed_runs(visit: Visit, search: RunSearch, start: int) -> Results:
+    found = await visit.plane.search.find(
+        WorkflowHit, visit.namespace, search.query, search.words, start=start, size=PAGE_RUNS
+    )
+    rows = []
+    for hit in found.hits:
+        run = Run(
+            *(hit.workflow_name, hit.version, "", hit.status, hit.correlation_id, hit.priority),
+            *(hit.started_at or 0, hit.ended_at or 0, hit.reason),
+        )
+        rows.append(Listed(hit.id, run, hit.input_preview))
+    return Results(True, rows, found.total, min(found.total, MAX_SEARCH_WINDOW))
 
 
 async def _open_runs(visit: Visit, search: RunSearch, start: int) -> Results:
@@ -86,4 +109,4 @@ async def _open_runs(visit: Visit, search: RunSearch, start: int) -> Results:
             else:
                 is_partial = False
     found.sort(key=lambda each: (each.run.started_at, each.id), reverse=True)
-    return Results(found[start : start + PAGE_RUNS], len(found), len(found), is_partial)
+    return Results(False, found[start : start + PAGE_RUNS], len(found), len(found), is_partial)

@@ -27,9 +27,10 @@ function fit(leastScale) {
   const scale = clamp(Math.min(clientWidth / width, clientHeight / height), leastScale, 1);
   const node = URGENT.map((tone) => drawing().querySelector(`.node.tone-${tone}:not(.join, .loop)`)).find(Boolean);
   const { e, f } = (node ?? drawing().querySelector(".node")).transform.baseVal[0].matrix;
-  const along = (room, size, focus) =>
-    size * scale <= room ? (room - size * scale) / 2 : clamp(room / 2 - focus * scale, room - size * scale, 0);
-  place(along(clientWidth, width, e + 100), along(clientHeight, height, f + 26), scale, leastScale < READABLE_SCALE);
+  const [spareX, spareY] = [clientWidth - width * scale, clientHeight - height * scale];
+  const x = spareX >= 0 ? spareX / 2 : clamp(clientWidth / 2 - (e + 100) * scale, spareX, 0);
+  const y = spareY >= 0 ? 0 : clamp(clientHeight / 2 - (f + 26) * scale, spareY, 0);
+  place(x, y, scale, leastScale < READABLE_SCALE);
 }
 
 function zoom(factor, clientX, clientY) {

@@ -1,0 +1,101 @@
+"""Chromium, driven by Playwright, before a server that a module's tests share."""
+
+import os
+import shutil
+from contextlib import asynccontextmanager
+
+import pytest
+import pytest_asyncio
+from playwright.async_api import async_playwright, expect
+
+from stretto_access.names import NAMESPACE_COOKIE
+from stretto_cli.embedded import embedded_backends, serve_engine
+from support.stage import Stage
+
+PATIENCE_MS = 30_000
+IN_BROWSER = [pytest.mark.asyncio(loop_scope="module"), pytest.mark.xdist_group("browser")]
+
+expect.set_options(timeout=PATIENCE_MS)
+
+
+@asynccontextmanager
+async def open_chromium():
+    program = os.environ.get("STRETTO_CHROMIUM") or shutil.which("chromium")
+    if not program:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(
+            "The pages' tests need Chromium: apt install chromium, or set STRETTO_CHROMIUM."
+        )
+    async with async_playwright() as playwright:
+        async with await playwright.chromium.launch(executable_path=program) as browser:
+            yield browser
+
+
+@asynccontextmanager
+async def open_page(browser, http_address, **options):
+    """A script's error fails the test, and so does a breach of the content security policy."""
+    options = {"viewport": {"width": 1440, "height": 900}, "reduced_motion": "reduce"} | options
+    async with await browser.new_context(base_url=f"http://{http_address}", **options) as context:
+        context.set_default_timeout(PATIENCE_MS)
+        page, errors = await context.new_page(), []
+        page.on("pageerror", errors.append)
+        page.on("console", lambda note: "Security Policy" in note.text and errors.append(note.text))
+        yield page
+        assert not errors
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def chromium():
+    async with open_chromium() as browser:
+        yield browser
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def shared_server(tmp_path_factory):
+    async with (
+        embedded_backends(tmp_path_factory.mktemp("data"), 10, indexed=True) as backends,
+        serve_engine(backends, 0, 0) as addresses,
+    ):
+        yield addresses
+
+
+@pytest_asyncio.fixture(loop_scope="module")
+async def site(shared_server, namespace):
+    async with Stage(shared_server[0], namespace, shared_server[1]) as stage:
+        yield stage
+
+
+@pytest_asyncio.fixture(loop_scope="module")
+async def page(chromium, site):
+    async with open_page(chromium, site.http_address) as page:
+        address = f"http://{site.http_address}"
+        cookie = {"name": NAMESPACE_COOKIE, "value": site.namespace, "url": address}
+        await page.context.add_cookies([cookie])
+        yield page
+
+
+def button(within, name):
+    return within.get_by_role("button", name=name, exact=True)
+
+
+def link(within, name):
+    return within.get_by_role("link", name=name, exact=True)
+
+
+def region(page, name):
+    return page.get_by_role("region", name=name, exact=True)
+
+
+def node(page, ref):
+    return page.locator(".node").filter(has=page.get_by_text(ref, exact=True))
+
+
+async def shows_status(page, status):
+    await expect(page.locator("h1 .badge")).to_have_text(status)
+
+
+async def confirm(page, verb, **fields):
+    """Fills the open dialog's fields, by name, and sends it."""
+    dialog = page.get_by_role("dialog")
+    for name, value in fields.items():
+        await dialog.locator(f"[name={name}]").fill(value)
+    await button(dialog, verb).click()

@@ -1,0 +1,21 @@
+"""Reading the pages' HTML with no browser."""
+
+import re
+from html import unescape
+
+
+def text_of(response, status=200):
+    assert response.status_code == status, response.text[-2000:]
+    main = response.text.partition("<main")[2].partition("</main>")[0].partition(">")[2]
+    return " ".join(unescape(re.sub(r"<[^>]*>", " ", main)).split())
+
+
+def links_of(response):
+    """Each address in the page's main part, with the text of its last link."""
+    main = response.text.partition("<main")[2]
+    found = re.findall(r'<a [^>]*?href="([^"]*)"[^>]*>(.*?)</a>', main, re.DOTALL)
+    return {unescape(to): unescape(re.sub(r"<[^>]*>", "", text)).strip() for to, text in found}
+
+
+def link_named(response, beginning):
+    return next((to for to, text in links_of(response).items() if text.startswith(beginning)), None)

@@ -1,0 +1,65 @@
+"""Who may see each page and send each form."""
+
+import re
+
+import pytest
+
+from stretto import Client
+from stretto_ui.app import PAGES
+from support.flows import flow, typed
+from support.routers import bearer, http_client, issue
+from support.tenancy import guarded_server
+
+FOREIGN = [{"sec-fetch-site": "cross-site"}, {"sec-fetch-site": "same-site"}, {"origin": "null"}]
+
+
+def requests_about(run, method):
+    values = {"run_id": run.id, "task_id": f"{run.id}.n0a0g0", "part": "input"}
+    values |= {"kind": "workflow", "verb": "terminate"}
+    paths = [name.split()[1] for name in PAGES if name.startswith(method)]
+    return [f"{path.format(**values)}?name=flow" for path in paths]
+
+
+@pytest.mark.parametrize("config", ["embedded"], indirect=True)
+async def test_another_site_may_link_to_a_page_and_send_no_form(stage, reader):
+    run = await stage.start(flow(typed("WAIT", "wait")))
+
+    for headers in FOREIGN:
+        for path in requests_about(run, "POST"):
+            sent = await reader.post(path, json={"runs": run.id}, headers=headers)
+            assert sent.status_code == 403, path
+    for path in requests_about(run, "GET"):
+        assert (await reader.get(path, headers=FOREIGN[0])).status_code == 200, path
+        assert (await reader.get(path, headers={"host": "example.test"})).status_code == 400, path
+    assert (await reader.post("/steer/terminate", data={"runs": run.id})).status_code == 400
+
+    assert (await run.info()).status == "RUNNING"
+    assert (await reader.post("/steer/terminate", json={"runs": run.id})).status_code == 200
+    assert (await run.info()).status == "TERMINATED"
+
+
+async def test_pages_need_the_role_read_and_forms_the_role_write(tmp_path):
+    users = tmp_path / "users.json"
+    tokens = {role: issue(users, "studio", role) for role in ("work", "read", "write")}
+    stranger = issue(users, "other")
+    async with (
+        guarded_server(tmp_path, users=users) as server,
+        Client(server.address, token=tokens["write"]) as client,
+        http_client(server.http_address) as browser,
+    ):
+        await client.register(flow(typed("WAIT", "wait")))
+        run = await client.start("flow")
+
+        async def statuses(method, path, *holders):
+            sent = [await browser.request(method, path, headers=each) for each in ([], *holders)]
+            return [response.status_code for response in sent]
+
+        work, read, write = map(bearer, tokens.values())
+        for path in requests_about(run, "GET"):
+            assert await statuses("GET", path, work, read) == [401, 403, 200], path
+            if re.search(f"{run.id}|view|edit|download", path):
+                assert await statuses("GET", path, bearer(stranger)) == [401, 404], path
+        for path in requests_about(run, "POST"):
+            assert await statuses("POST", path, work, read, write) == [401, 403, 403, 400], path
+        for path in ("/sign-in", "/static/main.js"):
+            assert await statuses("GET", path) == [200]

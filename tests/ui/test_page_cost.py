@@ -1,0 +1,69 @@
+"""A run's pages are as small, and read as little, whatever the run's size."""
+
+import asyncio
+import re
+from dataclasses import replace
+from functools import partial
+
+import pytest
+
+from support.flows import flow, loop, noop, typed
+from support.pages import text_of
+from support.stage import staged
+from support.waiting import eventually
+from test_cost import MeteredStore, dynamic_fan_out, written_fan_out
+
+
+@pytest.fixture
+def config():
+    """What crosses the port is the same for any store."""
+
+
+@pytest.fixture
+def store(backends):
+    return MeteredStore(backends.runs)
+
+
+@pytest.fixture
+async def stage(backends, store, namespace):
+    async with staged(None, replace(backends, runs=store), namespace) as opened:
+        yield opened
+
+
+def long_loop(size):
+    rounds = loop("again", "", noop("step"), items="${workflow.input.items}")
+    return flow(rounds, typed("WAIT", "last")), {"items": [0] * size}, 0
+
+
+def long_list(size):
+    steps = [noop(f"t{number}") for number in range(size)]
+    steps[-50] = typed("WAIT", "last")
+    return flow(*steps), {}, 0
+
+
+async def has_come_to_rest(reader, run):
+    await asyncio.sleep(0.2)
+    return re.search(
+        "(meet · JOIN|last · WAIT) · Waiting", (await reader.get(f"/runs/{run.id}")).text
+    )
+
+
+@pytest.mark.parametrize("shape", [dynamic_fan_out, written_fan_out, long_loop, long_list])
+async def test_the_page_of_30_000_tasks_is_small_and_reads_what_that_of_300_does(
+    stage, store, reader, shape
+):
+    costs = []
+    for size in (300, 30_000):
+        run = await stage.start(*shape(size)[:2])
+        await eventually(partial(has_come_to_rest, reader, run), 150)
+        store.totals.clear()
+        page = await reader.get(f"/runs/{run.id}")
+        costs.append((store.totals["rows read"], store.totals["bytes read"], len(page.content)))
+        assert re.search(rf"of ({size:,}|{size + 1:,}) tasks", text_of(page))
+
+    print(shape.__name__, costs)
+    (rows, read, _), (large_rows, large_read, large_page) = costs
+    assert large_page < 300_000
+    # The place that a list has reached is found by halving, and 100 is about 2 to the 7th.
+    assert large_rows <= rows + 7 if shape is long_list else large_rows == rows
+    assert large_read < 1.5 * read

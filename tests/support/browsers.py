@@ -25,9 +25,11 @@ async def open_chromium():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(
             "The pages' tests need Chromium: apt install chromium, or set STRETTO_CHROMIUM."
         )
-    async with async_playwright() as playwright:
-        async with await playwright.chromium.launch(executable_path=program) as browser:
-            yield browser
+    async with (
+        async_playwright() as playwright,
+        await playwright.chromium.launch(executable_path=program) as browser,
+    ):
+        yield browser
 
 
 @asynccontextmanager

@@ -64,6 +64,5 @@ async def test_the_page_of_30_000_tasks_is_small_and_reads_what_that_of_300_does
     print(shape.__name__, costs)
     (rows, read, _), (large_rows, large_read, large_page) = costs
     assert large_page < 300_000
-    # The place that a list has reached is found by halving, and 100 is about 2 to the 7th.
-    assert large_rows <= rows + 7 if shape is long_list else large_rows == rows
-    assert large_read < 1.5 * read
+    assert large_rows == rows
+    assert large_read < 1.1 * read

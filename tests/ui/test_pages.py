@@ -16,7 +16,8 @@ embedded = pytest.mark.parametrize("config", ["embedded"], indirect=True)
 
 async def says(reader, address, text):
     async def probe():
-        assert text in text_of(response := await reader.get(address))
+        response = await reader.get(address)
+        assert text in text_of(response)
         return response
 
     return await eventually(probe)

@@ -1,6 +1,7 @@
 """The use cases behind the pages of a run."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import TypeVar
 
 from msgspec import Struct, structs
@@ -50,16 +51,18 @@ class Browser:
     async def overview(self, key: RunKey, run: Run, rounds: Mapping[int, int]) -> Overview:
         """`rounds` has the round to show of each loop, by node, if not the newest."""
         view, scene = await self._view(key, run), await self._scene(key, run)
-        steps = await Surveyor(self._backends, scene, view, rounds).sketch()
         if len(view.blueprint.nodes) <= MAX_STEPS:
+            steps = await Surveyor(self._backends, scene, view, rounds).sketch()
             return Overview(steps, await self._evaluators.remaining(key), True)
         # An exact answer would read a row for every node.
-        newest = await Surveyor(self._backends, scene, view, {}).sketch() if rounds else steps
         progress = await self._evaluators.progress(key)
+        survey = partial(Surveyor, self._backends, scene, view)
+        newest = await survey({}, progress.finished_tasks).sketch()
+        steps = await survey(rounds, progress.finished_tasks).sketch() if rounds else newest
         items, counts = _sample(newest)
         counts.done = max(progress.finished_tasks - counts.failed - counts.canceled, 0)
         counts.not_reached = 0
-        counts.not_reached = max(progress.total_tasks - counts.total, 0) * (not run.ended_at)
+        counts.not_reached = max(progress.total_tasks - counts.total, 0)
         remaining = Remaining(key.id, run.name, run.status, run.reason, counts, items)
         return Overview(steps, remaining, False)
 

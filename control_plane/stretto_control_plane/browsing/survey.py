@@ -22,7 +22,12 @@ T = TypeVar("T")
 
 class Surveyor(Sketcher):
     def __init__(
-        self, backends: Backends, scene: Scene, view: RunView, rounds: Mapping[int, int]
+        self,
+        backends: Backends,
+        scene: Scene,
+        view: RunView,
+        rounds: Mapping[int, int],
+        finished_tasks: int = 0,
     ) -> None:
         """`rounds` has the round to show of each loop that is not to show its newest."""
         super().__init__(view.blueprint.nodes)
@@ -30,6 +35,7 @@ class Surveyor(Sketcher):
         self._scene = scene
         self._view = view
         self._rounds = rounds
+        self._finished_tasks = finished_tasks
 
     async def sketch(self) -> list[Step]:
         steps = await super().sketch()
@@ -44,10 +50,12 @@ class Surveyor(Sketcher):
         return steps
 
     async def _focus(self, siblings: list[int], rounds: tuple[int, ...]) -> int:
-        """The last that was reached, by halving."""
+        """The last that was reached, by halving. In a plain list the first guesses find it."""
         reached, unreached = 0, len(siblings)
+        guesses = [self._finished_tasks + offset for offset in (0, 1, -1)]
         while unreached - reached > 1:
-            middle = (reached + unreached) // 2
+            likely = (guess for guess in guesses if reached < guess < unreached)
+            middle = next(likely, (reached + unreached) // 2)
             row = await self._read(self._view.latest_at(Place(siblings[middle], rounds)))
             # One that was skipped ahead of time has a row already.
             if row and not (row.sealed and row.sealed.held_back and row.sealed.uncounted):

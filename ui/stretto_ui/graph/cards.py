@@ -119,7 +119,7 @@ def _card(step: Step) -> Card:
     if seen.tone not in _QUIET_TONES and (step.shape is Shape.TASK or seen.tone != "done"):
         icon = seen.icon
     ref, kind, state = spec.task_reference_name or "(no name)", _kind(step), _state(step, seen)
-    description = " · ".join(filter(None, (clipped(ref, 120), clipped(kind, 60), state)))
+    description = " · ".join(filter(None, (clipped(ref, 80), clipped(kind, 60), state)))
     card = Card(step, ref, state or kind, seen, icon, description)
     card.counts = step.item.fan_out if step.item else None
     return card

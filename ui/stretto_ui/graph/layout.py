@@ -145,7 +145,7 @@ def _axes(columns: list[Block], labels: list[Box | None]) -> list[int]:
 def _label(lane: Lane) -> Box:
     text = fitted(lane.label, _WIDEST_LABEL) or '""'
     half = text_width(text) // 2 + 10
-    return Box(-half, 0, 2 * half, _LABEL_HEIGHT, None, text, lane.label[:120], lane.is_chosen)
+    return Box(-half, 0, 2 * half, _LABEL_HEIGHT, None, text, lane.label[:80], lane.is_chosen)
 
 
 def _looped(head: Block, body: Block) -> Block:

@@ -13,6 +13,7 @@ from stretto_model.errors import NotFound
 from stretto_model.keys import Place
 from stretto_model.records import Kind
 from stretto_model.remaining import WaitReason, WorkItem, WorkState
+from stretto_storage.ports import Shelf
 from stretto_ui import links, timeline
 from stretto_ui.formats import clipped, duration
 from stretto_ui.graph.layout import draw
@@ -104,7 +105,9 @@ async def data(visit: Visit) -> Response:
 async def definition(visit: Visit) -> Response:
     key = visit.run_key
     run = await visit.plane.queries.record(key)
-    return visit.page("run_definition.html", key=key, run=run, source=await _definition(visit))
+    versions = await visit.plane.definitions.versions(key.namespace, Shelf.WORKFLOWS, run.name)
+    source = await _definition(visit)
+    return visit.page("run_definition.html", key=key, run=run, source=source, versions=versions)
 
 
 async def file(visit: Visit) -> Response:

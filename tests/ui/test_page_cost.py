@@ -60,6 +60,7 @@ async def test_the_page_of_30_000_tasks_is_small_and_reads_what_that_of_300_does
         page = await reader.get(f"/runs/{run.id}")
         costs.append((store.totals["rows read"], store.totals["bytes read"], len(page.content)))
         assert re.search(rf"of ({size:,}|{size + 1:,}) tasks", text_of(page))
+        assert re.search("no worker for echo|for a signal", text_of(page))
 
     print(shape.__name__, costs)
     (rows, read, _), (large_rows, large_read, large_page) = costs

@@ -39,7 +39,7 @@ def dev(
     ),
     grpc_port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 7400,
     http_port: Annotated[
-        int, typer.Option(min=0, max=65535, help="Serves /api and /health.")
+        int, typer.Option(min=0, max=65535, help="Serves the web pages, /api and /health.")
     ] = 8080,
     worker_grace: Annotated[
         float,

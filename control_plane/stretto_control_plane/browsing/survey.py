@@ -11,7 +11,7 @@ from stretto_model.definitions import DECISION, FORK_JOIN, FORK_JOIN_DYNAMIC
 from stretto_model.keys import Place
 from stretto_model.messages import fan_out_group
 from stretto_model.records import Kind
-from stretto_model.remaining import WorkCounts, WorkItem, WorkState
+from stretto_model.remaining import WaitReason, WorkCounts, WorkItem, WorkState
 from stretto_model.statuses import TaskStatus
 from stretto_model.steps import Reading
 from stretto_storage.ports import Backends
@@ -115,6 +115,18 @@ class Surveyor(Sketcher):
         yield from self._time(step, counts, step.place.at(node.index + 1))
         if counts.not_reached and not self._view.run.ended_at:
             item.state = WorkState.RUNNING
+            # Its last branch was queued last, so it is the likeliest to wait still.
+            last = nodes[node.branches[-1]]
+            row = (
+                (yield from self._view.latest_at(step.place.at(last.index)))
+                if last.is_work
+                else None
+            )
+            sample = task_item(self._scene, last.ref, last.call.spec.task_type, row)
+            if sample.state is WorkState.WAITING:
+                item.waiting_for, item.detail = sample.waiting_for, item.detail or sample.detail
+                if sample.waiting_for not in (WaitReason.FREE_WORKER, WaitReason.LIMIT):
+                    item.state = WorkState.WAITING
         return item
 
     def _time(self, step: Step, counts: WorkCounts, first: Place) -> Reading[None]:

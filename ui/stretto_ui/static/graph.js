@@ -24,7 +24,9 @@ function place(x, y, scale, isChosen = true) {
 function fit(leastScale) {
   const { clientWidth, clientHeight } = canvas();
   const [width, height] = [drawing().width.baseVal.value, drawing().height.baseVal.value];
-  const scale = clamp(Math.min(clientWidth / width, clientHeight / height), leastScale, 1);
+  const whole = Math.min(clientWidth / width, clientHeight / height, 1);
+  // One that must be moved about anyway may as well be large.
+  const scale = whole >= leastScale ? whole : clamp(clientWidth / width, leastScale, 0.9);
   const node = URGENT.map((tone) => drawing().querySelector(`.node.tone-${tone}:not(.join, .loop)`)).find(Boolean);
   const { e, f } = (node ?? drawing().querySelector(".node")).transform.baseVal[0].matrix;
   const [spareX, spareY] = [clientWidth - width * scale, clientHeight - height * scale];

@@ -58,6 +58,7 @@ async def test_every_way_to_start_counts_and_nothing_else_does(limited):
             assert await advised_delay(channel.unary_unary(method)(b""))
         for path in starts:
             assert (await http.post(f"/api/workflow{path}")).status_code == 429, path
+        assert (await http.post("/start")).status_code == 429
         await channel.unary_unary(UNARY)(b"")
         for path in ("/api/workflow/test", "/api/workflow/bulk/terminate", "/api/tasks"):
             assert (await http.post(path)).status_code == 200, path

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from allocation import compare, make_bursts
 from stretto import Client, InvalidArgument, Worker, task
 from stretto_control_plane.dispatch.allocation import Allocation
 from stretto_proto.v1.tasks_pb2 import Credit
@@ -98,6 +99,11 @@ async def test_types_take_turns_when_there_are_fewer_slots_than_types(stage):
             await eventually(lambda: any(floor.running.values()))
             floor.let_go()
     assert sorted(floor.order[:3]) == sorted(floor.order[3:6]) == ["a", "c", "e"]
+
+
+async def test_the_load_test_runs_every_task_of_its_bursts(stage):
+    results = await compare(stage.address, make_bursts(2, 30))
+    assert [each.tasks for each in results] == [60, 60]
 
 
 @given(st.data())

@@ -101,6 +101,13 @@ async def test_a_mistaken_configuration_stops_the_runner(stage, tmp_path, text, 
             pass
 
 
+async def test_a_module_that_does_not_import_is_shown_with_its_line(stage, tmp_path):
+    (tmp_path / "broken.py").write_text("\nSIZE = 1 / 0")
+    with pytest.raises(InvalidArgument, match=r'(?s)ZeroDivisionError.*broken\.py", line 2'):
+        async with runner(stage, tmp_path, '[functions.f]\nhandler = "broken:f"'):
+            pass
+
+
 def test_the_example_runs_with_its_runner_and_says_so_without():
     folder = EXAMPLES / "managed_tasks"
     command = ("run", folder / "workflow.json", "--input", '{"lines": ["It is", "morning"]}')

@@ -2,11 +2,12 @@
 
 import asyncio
 import contextvars
+import importlib
 import inspect
 import logging
 import traceback
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Executor
+from concurrent import futures
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,14 +24,17 @@ logger = logging.getLogger("stretto.worker")
 # Takes a task's inputs, and gives its output as JSON.
 Caller = Callable[[dict[str, Any]], Awaitable[str]]
 
-_SDK_FOLDER = Path(__file__).parent
+# What lies between the worker and a task function in a traceback.
+_PLUMBING = [
+    Path(each).parent for each in (__file__, asyncio.__file__, futures.__file__, importlib.__file__)
+]
 
 
 class Failure(Exception):
     """A retryable failure of work done elsewhere, so a traceback from here would say nothing."""
 
 
-def caller_of(handler: Task[..., Any], threads: Executor | None) -> Caller:
+def caller_of(handler: Task[..., Any], threads: futures.Executor | None) -> Caller:
     """Runs an async function on the event loop, and a plain one in a thread."""
 
     async def on_loop(inputs: dict[str, Any]) -> str:
@@ -95,8 +99,7 @@ def sendable(text: str, length: int = MAX_REASON_LENGTH) -> str:
 
 
 def _is_plumbing(file: str) -> bool:
-    path = Path(file)
-    return path.is_relative_to(_SDK_FOLDER) or path.parent.name in ("futures", "asyncio")
+    return file.startswith("<frozen ") or any(map(Path(file).is_relative_to, _PLUMBING))
 
 
 def _without_stop_iteration(call: partial[object]) -> object:

@@ -147,8 +147,8 @@ class Worker:
         attempts, self._attempts = self._attempts, {}
         for attempt in attempts.values():
             attempt.cancel()
-            if not attempt.service.interruptible:
-                attempt.job.cancel()
+            # Also the wait for a thread, and a function that ignored an earlier cancellation.
+            attempt.job.cancel()
         return list(attempts)
 
     def _receive(self, response: pb.StreamTasksResponse) -> None:

@@ -92,6 +92,7 @@ class _Function:
             return Reply("failure", reason, spent=True)
         try:
             if not attempt.delivery.task_id:
+                # The pool only asked whether it loads.
                 return Reply("output")
             value = handler.function(**handler.arguments(payloads.decode(inputs)))
             if inspect.isawaitable(value):

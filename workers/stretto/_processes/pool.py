@@ -19,6 +19,7 @@ from stretto_model import payloads
 from stretto_proto.v1.tasks_pb2 import Delivery
 
 DEFAULT_IDLE_SECONDS = 60
+_IMPORT_SECONDS = 300
 
 # Unbuffered, and with no folder on its path but the target's.
 _CHILD = (sys.executable, "-u", "-P", "-m", "stretto._processes.child")
@@ -106,6 +107,18 @@ class _Child:
         return await process.wait()
 
 
+class _Rehearsal(Attempt):
+    """Its empty delivery asks a child to load the function, and not to call it."""
+
+    def __init__(self) -> None:
+        super().__init__(Delivery())
+        self.lines: list[str] = []
+
+    def log(self, text: str) -> bool:
+        self.lines.append(text)
+        return True
+
+
 class Pool:
     """Its caller's slots bound its size."""
 
@@ -131,8 +144,14 @@ class Pool:
         return reply.text
 
     async def import_problem(self) -> str:
-        """Has a child load the function without calling it, which an empty delivery asks for."""
-        return (await self._ask(Attempt(Delivery()), {})).text
+        """Why a child cannot load the function, or nothing."""
+        attempt = _Rehearsal()
+        try:
+            async with asyncio.timeout(_IMPORT_SECONDS):
+                problem = (await self._ask(attempt, {})).text
+        except TimeoutError:
+            problem = f"Importing it took more than {_IMPORT_SECONDS} s."
+        return problem and "\n".join([problem, *attempt.lines])
 
     async def close(self) -> None:
         for child in list(self._idle):

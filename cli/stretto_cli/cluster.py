@@ -20,9 +20,12 @@ from stretto_evaluator.desk import Desk
 from stretto_evaluator.loop import Evaluator
 from stretto_evaluator.toolkit import open_toolkit
 from stretto_model.errors import Unavailable
+from stretto_storage.blobs import ObjectBlobs, PayloadSettings
 from stretto_storage.cassandra import open_cassandra
+from stretto_storage.objects import S3Objects
 from stretto_storage.ports import Backends
 from stretto_storage.redis import open_redis
+from stretto_storage.spilling import with_blobs
 from stretto_ui.app import page_routes
 
 logger = logging.getLogger(__name__)
@@ -40,7 +43,7 @@ async def cluster_backends(config: Config) -> AsyncIterator[Backends]:
         open_redis(config.redis, grace_ms) as redis,
         open_cassandra(config.cassandra) as store,
     ):
-        yield Backends(
+        backends = Backends(
             store.catalog,
             store.runs,
             redis.signals,
@@ -48,6 +51,15 @@ async def cluster_backends(config: Config) -> AsyncIterator[Backends]:
             redis.bus,
             lambda: store.problem() or redis.problem(),
         )
+        if config.s3:
+            threshold = (config.payloads or PayloadSettings()).threshold_bytes
+            blobs = ObjectBlobs(S3Objects(config.s3), threshold)
+            try:
+                await blobs.check()
+            except Unavailable as error:
+                logger.warning("Large values will have to wait: %s", error)
+            backends = with_blobs(backends, blobs)
+        yield backends
 
 
 @asynccontextmanager

@@ -15,7 +15,9 @@ from stretto_access.tls import PeerTls
 from stretto_cli.entrances import check_entrance
 from stretto_control_plane.system.addresses import AddressRule
 from stretto_model.errors import InvalidArgument
+from stretto_storage.blobs import PayloadSettings
 from stretto_storage.cassandra import CassandraSettings
+from stretto_storage.objects import S3Settings
 from stretto_storage.redis import RedisSettings
 from stretto_storage.settings import Address
 
@@ -75,8 +77,12 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
     control_plane: ControlPlaneSettings = ControlPlaneSettings()
     evaluator: EvaluatorSettings = EvaluatorSettings()
     tasks: TaskSettings = TaskSettings()
+    s3: S3Settings | None = None
+    payloads: PayloadSettings | None = None
 
     def __post_init__(self) -> None:
+        if self.payloads and not self.s3:
+            raise BadSettings("[payloads] needs [s3], which says where large values go")
         plane = self.control_plane
         guarded = plane.token_file or plane.router_token_file or self.evaluator.token_file
         if guarded and not (self.evaluator.token_file and plane.evaluator_credential_file):

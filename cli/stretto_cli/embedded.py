@@ -18,8 +18,11 @@ from stretto_evaluator.loop import Evaluator
 from stretto_evaluator.toolkit import open_toolkit
 from stretto_model.extensions import Extensions
 from stretto_serving.admission import Entrance
+from stretto_storage.blobs import ObjectBlobs
 from stretto_storage.memory import MemoryBus, MemorySignalQueue, MemoryTaskQueues
+from stretto_storage.objects import FolderObjects
 from stretto_storage.ports import Backends
+from stretto_storage.spilling import with_blobs
 from stretto_storage.sqlite import (
     SqliteCatalog,
     SqliteRunStore,
@@ -46,6 +49,8 @@ async def embedded_backends(
             MemoryTaskQueues(round(grace_seconds * 1000)),
             MemoryBus(),
         )
+        objects = FolderObjects(folder / "objects")
+        backends = with_blobs(backends, ObjectBlobs(objects))
         if not indexed:
             # It would miss what happens now. The next start with an index makes a new one.
             drop_search_index(folder)

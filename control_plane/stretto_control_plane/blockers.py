@@ -34,7 +34,7 @@ class Lookout:
         listeners: Listeners,
         refs: Sequence[str],
     ) -> None:
-        self._backends = backends
+        self._backends = backends.lean()
         self._blueprints = blueprints
         self._listeners = listeners
         self._refs = refs

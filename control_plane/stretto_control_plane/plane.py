@@ -50,7 +50,7 @@ class ControlPlane:
         self._address_rule = address_rule
         self._http: HttpCaller | None = None
         self._resources = AsyncExitStack()
-        sender = Sender(backends.signals, self._listeners)
+        sender = Sender(backends.signals, self._listeners, backends.blobs)
         self.problem = backends.problem
         self.repair = repair
         self._gauges = partial(read_gauges, backends, repair)

@@ -12,6 +12,7 @@ from stretto_control_plane.evaluators import Evaluators
 from stretto_control_plane.listeners import Listeners
 from stretto_evaluator.blueprint import RunView, outputs
 from stretto_evaluator.blueprints import BlueprintCache
+from stretto_model import stubs
 from stretto_model.arguments import page_number, page_size
 from stretto_model.definitions import SUB_WORKFLOW, WAIT
 from stretto_model.errors import LimitExceeded, NotFound, no_such_run
@@ -25,6 +26,7 @@ from stretto_model.statuses import OPEN_RUN, WorkflowStatus
 from stretto_model.steps import Reading
 from stretto_storage.ports import Attendee, Backends
 from stretto_storage.ports.facts import complete
+from stretto_storage.ports.large_values import whole_row
 
 T = TypeVar("T")
 
@@ -60,7 +62,8 @@ class Queries:
         listeners: Listeners,
         evaluators: Evaluators,
     ) -> None:
-        self._backends = backends
+        self._backends = backends.lean()
+        self._whole = backends.runs
         self._blueprints = blueprints
         self._listeners = listeners
         self._evaluators = evaluators
@@ -93,7 +96,7 @@ class Queries:
     async def until_acted_on(self, address: TaskAddress) -> None:
         """Waits for the step that takes the task's result, if it has one and a step is due."""
         with self._listeners.watch(address.run, only_the_end=False) as watch:
-            while (row := await self.row(address)) and row.result and not row.sealed:
+            while (row := await self._lean_row(address)) and row.result and not row.sealed:
                 [run] = await self._backends.runs.read_runs([address.run])
                 if run is None or run.queued or run.status is not WorkflowStatus.RUNNING:
                     return
@@ -111,7 +114,7 @@ class Queries:
         run = await (self.until(key, _has_ended, only_at_ends=True) if wait else self.record(key))
         details = RunDetails(key, run)
         if with_input:
-            [stored] = await self._backends.runs.read_notes([(key, INPUT_NOTE)])
+            [stored] = await self._whole.read_notes([(key, INPUT_NOTE)])
             details.input = masked(stored or EMPTY, run.masked_fields)
         if with_output and _has_ended(run):
             details.output = await self._payload(
@@ -141,7 +144,8 @@ class Queries:
         view = await self._view(key, await self.record(key))
         if not with_superseded:
             after = max(after, view.run.superseded_through)
-        rows = await self._backends.runs.page_tasks(key, after, limit)
+        store = self._whole if with_payloads else self._backends.runs
+        rows = await store.page_tasks(key, after, limit)
         page = await self._read(key, _described(key, view, rows, with_payloads, with_gathered))
         more = rows and await self._backends.runs.page_tasks(key, rows[-1].task.seq, 1)
         shown = [details for details in page if details.is_current or with_superseded]
@@ -171,7 +175,7 @@ class Queries:
             yield details
 
     async def row(self, address: TaskAddress) -> TaskRow | None:
-        [row] = await self._backends.runs.read_tasks([address])
+        [row] = await self._whole.read_tasks([address])
         return row
 
     async def polled(self, namespace: str) -> AsyncGenerator[tuple[TaskAddress, TaskRow], None]:
@@ -181,7 +185,7 @@ class Queries:
             page = held[start : start + _PAGE]
             for address, row in zip(page, await self._backends.runs.read_tasks(page), strict=True):
                 if row:
-                    yield address, row
+                    yield address, await whole_row(self._backends.blobs, address.run, row)
 
     async def task(
         self, namespace: str, task_id: str, *, with_gathered: bool = True
@@ -198,7 +202,8 @@ class Queries:
     async def row_by_ref(self, key: RunKey, ref: str) -> TaskRow | None:
         """The newest attempt. The ref may have a loop's suffix."""
         view = await self._view(key, await self.record(key))
-        return await self._read(key, view.by_display_ref(ref))
+        row = await self._read(key, view.by_display_ref(ref))
+        return row and await whole_row(self._backends.blobs, key, row)
 
     async def is_in_use(self, key: RunKey, task_key: str) -> bool:
         """Whether the attempt is the one that counts at its place."""
@@ -217,7 +222,7 @@ class Queries:
             for row in (row for row in rows if not row.outcome):
                 task = row.task
                 if task.kind is Kind.WAIT and task.task_type == WAIT:
-                    return key, row
+                    return key, await whole_row(self._backends.blobs, key, row)
                 if task.task_type == SUB_WORKFLOW and task.child_id:
                     children.append(RunKey(key.namespace, task.child_id))
             after = rows[-1].task.seq
@@ -263,13 +268,17 @@ class Queries:
                 if run and not _has_ended(run):
                     yield key, run
 
+    async def _lean_row(self, address: TaskAddress) -> TaskRow | None:
+        [row] = await self._backends.runs.read_tasks([address])
+        return row
+
     async def _view(self, key: RunKey, run: Run) -> RunView:
         return RunView(await self._blueprints.get(key.namespace, run.blueprint), run)
 
     async def _payload(
         self, key: RunKey, view: RunView, read: Callable[[RunView], Reading[bytes]]
     ) -> bytes:
-        return masked(await self._read(key, read(view)), view.run.masked_fields)
+        return await self._read(key, _shown(view, await self._read(key, read(view))))
 
     async def _read(self, key: RunKey, reading: Reading[T]) -> T:
         return await complete(self._backends, key, reading)
@@ -279,16 +288,20 @@ def _has_ended(run: Run) -> bool:
     return run.status not in OPEN_RUN
 
 
+def _shown(view: RunView, payload: bytes) -> Reading[bytes]:
+    return masked((yield from stubs.whole(payload)), view.run.masked_fields)
+
+
 def _described(
     key: RunKey, view: RunView, rows: list[TaskRow], with_payloads: bool, with_gathered: bool
 ) -> Reading[list[TaskDetails]]:
-    page, hidden = [], view.run.masked_fields
+    page = []
     for row in rows:
         page.append(details := TaskDetails(key, row, (yield from view.is_current(row))))
         if with_payloads:
-            details.input = masked(outputs.input_of(view, row), hidden)
+            details.input = yield from _shown(view, outputs.input_of(view, row))
             if with_gathered or not outputs.is_gathered(row):
-                details.output = masked((yield from outputs.output_of(view, row)), hidden)
+                details.output = yield from _shown(view, (yield from outputs.output_of(view, row)))
             if late := row.late_result:
-                details.late_output = masked(late.output, hidden)
+                details.late_output = yield from _shown(view, late.output)
     return page

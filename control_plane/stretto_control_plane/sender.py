@@ -10,12 +10,15 @@ from stretto_model.errors import Unavailable, error_from_code
 from stretto_model.keys import RunKey, new_id
 from stretto_model.messages import ASKING, Answer, Signal
 from stretto_storage.ports import SignalQueue
+from stretto_storage.ports.large_values import stowed_command
+from stretto_storage.ports.objects import Blobs
 
 _ANSWER_SECONDS = 15
 
 
 class Sender:
-    def __init__(self, signals: SignalQueue, listeners: Listeners) -> None:
+    def __init__(self, signals: SignalQueue, listeners: Listeners, blobs: Blobs | None) -> None:
+        self._blobs = blobs
         self._signals = signals
         self._listeners = listeners
 
@@ -24,6 +27,8 @@ class Sender:
         # Repeats share a subject, so they do not pile up while no evaluator runs.
         kind = command.fingerprint.hex() if isinstance(command, Start) else type(command).__name__
         subject = f"{ASKING}{key.namespace}/{key.id}/{kind}/{command.request_id}"
+        if self._blobs:
+            command = await stowed_command(self._blobs, key, command)
         answer = None
         try:
             async with asyncio.timeout(_ANSWER_SECONDS):

@@ -10,9 +10,11 @@ from .catalog import missing_prerequisites
 from .errors import MissingPrerequisite, PortUnavailable, ServiceError, StartFailed
 from .network import Address, Tls, free_port
 from .redis import Redis
+from .s3 import S3
 from .server import Server
 
 __all__ = [
+    "S3",
     "Address",
     "CassandraNode",
     "CassandraRing",

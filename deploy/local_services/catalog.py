@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import cassandra, redis
+from . import cassandra, redis, s3
 from .cassandra_ring import RING_SIZES, CassandraRing
 from .errors import MissingPrerequisite, ServiceError
 from .server import Server
@@ -48,6 +48,11 @@ def _redis(folder: Path, choices: Choices) -> Deployment:
     return Deployment([server], server.start)
 
 
+def _s3(folder: Path, choices: Choices) -> Deployment:
+    server = s3.S3(folder, choices["port"])
+    return Deployment([server], server.start)
+
+
 SERVICES = (
     Service(
         "cassandra",
@@ -64,6 +69,12 @@ SERVICES = (
         options=(Option("port", redis.DEFAULT_PORT, "for clients"),),
         prerequisites=(redis.find_redis,),
         deployment=_redis,
+    ),
+    Service(
+        "s3",
+        options=(Option("port", s3.DEFAULT_PORT, "for clients"),),
+        prerequisites=(s3.SEAWEEDFS.require_obtainable,),
+        deployment=_s3,
     ),
 )
 

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Coroutine, Sequence
 from contextlib import suppress
 from functools import partial
+from types import UnionType
 from typing import Any
 
 from stretto_evaluator.blueprint import Blueprint
@@ -15,9 +16,10 @@ from stretto_evaluator.observing import decision
 from stretto_evaluator.toolkit import Toolkit
 from stretto_model.clock import Clock, now_ms
 from stretto_model.errors import Unavailable
-from stretto_model.steps import Need, SlowNeed, Step
+from stretto_model.steps import LoneNeed, Need, SlowNeed, Step
 from stretto_storage.ports import Backends, Claim, Lease
 from stretto_storage.ports.facts import answer
+from stretto_storage.ports.objects import ObjectsUnavailable
 from stretto_telemetry import engine_hooks
 
 logger = logging.getLogger(__name__)
@@ -61,7 +63,7 @@ class Evaluator:
         runs_per_batch: int = 200,
     ) -> None:
         """Lanes let one batch be decided while another is being stored."""
-        self._backends = backends
+        self._backends = backends.lean()
         self._blueprints = toolkit.blueprints
         self._slow_facts = toolkit.slow_facts
         self._clock = clock
@@ -107,10 +109,12 @@ class Evaluator:
         """`work` removes from `leases` those that it releases or hands on."""
         try:
             await work
-        except Unavailable as error:
-            logger.warning("Evaluation is delayed: %s", error)
-            await self._release(leases, _RETRY_DELAY_MS)
-        except Exception:
+        except Exception as error:
+            is_ones_own = isinstance(error, ObjectsUnavailable) and len(leases) > 1
+            if isinstance(error, Unavailable) and not is_ones_own:
+                logger.warning("Evaluation is delayed: %s", error)
+                await self._release(leases, _RETRY_DELAY_MS)
+                return
             if len(leases) == 1:
                 logger.exception("The workflow %s could not be evaluated", leases[0].run.id)
                 await self._release(leases, 10 * _RETRY_DELAY_MS)
@@ -177,11 +181,11 @@ class Evaluator:
                 run = evaluation.lease.run
                 evaluation.advance(await self._slow_facts.answer(run, need, evaluation.owner))
             else:
-                await self._feed([evaluation])
+                await self._feed([evaluation], SlowNeed)
         await self._commit([evaluation.lease], [evaluation])
 
-    async def _feed(self, batch: Sequence[_Evaluation]) -> None:
-        waiting = [(e, e.need) for e in batch if e.need and not isinstance(e.need, SlowNeed)]
+    async def _feed(self, batch: Sequence[_Evaluation], unless: UnionType = LoneNeed) -> None:
+        waiting = [(e, e.need) for e in batch if e.need and not isinstance(e.need, unless)]
         if waiting:
             answers = await answer(self._backends, [(e.lease.run, need) for e, need in waiting])
             for (evaluation, _), facts in zip(waiting, answers, strict=True):

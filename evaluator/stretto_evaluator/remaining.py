@@ -32,7 +32,7 @@ class Inspector:
     def __init__(
         self, backends: Backends, blueprints: BlueprintCache, clock: Clock = now_ms
     ) -> None:
-        self._backends = backends
+        self._backends = backends.lean()
         self._blueprints = blueprints
         self._clock = clock
 

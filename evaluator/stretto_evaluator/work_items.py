@@ -6,7 +6,7 @@ from itertools import islice
 from msgspec import Struct
 
 from stretto_evaluator.blueprint import Node, RunView
-from stretto_model import payloads
+from stretto_model import payloads, stubs
 from stretto_model.definitions import FORK_JOIN_DYNAMIC, SUB_WORKFLOW
 from stretto_model.keys import Place, RunKey, TaskAddress
 from stretto_model.messages import queued_task
@@ -120,7 +120,7 @@ def operator_item(
     if row is None:
         return item
     if row.task.kind is Kind.SWITCH and row.status is TaskStatus.COMPLETED:
-        case = payloads.decode(row.task.input).get("case")
+        case = payloads.decode((yield from stubs.whole(row.task.input))).get("case")
         item.detail = f"took the case {case!r}" if case in node.cases else "took the default case"
     elif row.task.kind is Kind.LOOP:
         rounds = yield from view.rounds(row.task.place)

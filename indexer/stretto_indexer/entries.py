@@ -1,4 +1,7 @@
-"""What the index holds about a run and about an attempt. Masked fields stop here."""
+"""What the index holds about a run and about an attempt. Masked fields stop here.
+
+Payloads may be lean. What lies in the blob store is not fetched, and so not indexed.
+"""
 
 from stretto_model import payloads
 from stretto_model.keys import RunKey, TaskAddress
@@ -8,6 +11,7 @@ from stretto_model.payloads import EMPTY
 from stretto_model.records import Kind, Run, TaskRow
 from stretto_model.search.hits import TaskHit, WorkflowHit
 from stretto_model.search.terms import terms_of
+from stretto_model.stubs import elided, full_size
 from stretto_storage.ports.search import Entry
 
 
@@ -31,8 +35,8 @@ def workflow_entry(key: RunKey, run: Run, input: bytes, output: bytes) -> Entry:
         execution_ms=run.ended_at - run.started_at if run.ended_at else None,
         input_preview=_preview(input, run),
         output_preview=_preview(output, run),
-        input_size=len(input),
-        output_size=len(output),
+        input_size=full_size(input),
+        output_size=full_size(output),
     )
     texts = (key.id, run.name, run.status, run.correlation_id, run.reason)
     return Entry(key.namespace, hit, _terms(texts, input, output, run))
@@ -64,19 +68,19 @@ def task_entry(key: RunKey, run: Run, row: TaskRow) -> Entry:
         queue_wait_ms=max(row.started_at - task.available_at, 0) if was_queued else None,
         input_preview=_preview(task.input, run),
         output_preview=_preview(row.output, run),
-        input_size=len(task.input),
-        output_size=len(row.output),
+        input_size=full_size(task.input),
+        output_size=full_size(row.output),
     )
     texts = (hit.workflow_name, hit.name, task.ref, hit.status, hit.correlation_id, hit.reason)
     return Entry(key.namespace, hit, _terms(texts, task.input, row.output, run))
 
 
 def _terms(texts: tuple[str, ...], input: bytes, output: bytes, run: Run) -> list[str]:
-    documents = {"input": payloads.decode(input), "output": payloads.decode(output)}
+    documents = {"input": payloads.decode(elided(input)), "output": payloads.decode(elided(output))}
     return terms_of(texts, documents, run.masked_fields)
 
 
 def _preview(payload: bytes, run: Run) -> str:
-    shown = masked(payload, run.masked_fields)
+    shown = masked(elided(payload), run.masked_fields)
     beginning = shown[:MAX_PREVIEW_BYTES].decode(errors="ignore")
     return beginning + "…" if len(shown) > MAX_PREVIEW_BYTES else beginning

@@ -2,7 +2,9 @@
 
 MIB = 1024 * 1024
 
-MAX_PAYLOAD_BYTES = 32 * MIB
+# A value of 64 MiB, and what is wired around it.
+MAX_PAYLOAD_BYTES = 65 * MIB
+DEFAULT_BLOB_THRESHOLD = 512 * 1024
 MAX_DEFINITION_BYTES = 16 * MIB
 # A task can carry an input, an output and a late output.
 MAX_MESSAGE_BYTES = 3 * MAX_PAYLOAD_BYTES + MIB

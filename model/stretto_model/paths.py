@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 import jsonpath
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from stretto_model.errors import InvalidArgument, LimitExceeded
 from stretto_model.limits import MAX_EXPRESSION_LENGTH, MAX_JSON_DEPTH, MAX_PATH_MATCHES
@@ -60,14 +60,21 @@ _OF_ALL_MATCHES: dict[str, Callable[[Any], Any]] = {
 _FUNCTIONS = _OF_EACH_MATCH | _OF_ALL_MATCHES
 
 
+class Beyond(Struct):
+    """Where a walk through a lean payload met a stub, and the keys that were left."""
+
+    stub: Raw
+    keys: tuple[Key, ...]
+
+
 def walk(value: Any, keys: tuple[Key, ...]) -> Any:
-    for key in keys:
+    for key in (left := iter(keys)):
         if type(value) is dict:
             value = value.get(key)
         elif type(value) is list and type(key) is int and -len(value) <= key < len(value):
             value = value[key]
         else:
-            return None
+            return Beyond(value, (key, *left)) if type(value) is Raw else None
     return value
 
 

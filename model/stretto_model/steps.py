@@ -51,6 +51,14 @@ class NeedOthersNotes(Struct):
     notes: list[tuple[str, str]]
 
 
+class NeedBlobs(Struct):
+    """Answered with bytes, or None, for each name. See `stubs`."""
+
+    names: list[str]
+    # The id of the run that they belong to, if it is another.
+    owner: str = ""
+
+
 class NeedServedQueues(Struct):
     """Answered with the set of queues that have a worker."""
 
@@ -122,7 +130,9 @@ StoredNeed = (
 )
 # These may take seconds, and only an evaluator can answer them.
 SlowNeed = NeedBlueprint | NeedScript | NeedDecision
-Need = StoredNeed | SlowNeed
+# Other runs should not wait for these.
+LoneNeed = SlowNeed | NeedBlobs
+Need = StoredNeed | LoneNeed
 
 # A pure computation about one run that pauses whenever it needs stored facts.
 Reading = Generator[Need, Any, T]

@@ -33,11 +33,13 @@ class Text:
 class Expression:
     """One `${...}`. Its path is Text if it nests others, and None if it is malformed."""
 
-    __slots__ = ("path", "place")
+    __slots__ = ("is_alone", "path", "place")
 
     def __init__(self, path: Path | Text | None, place: str) -> None:
         self.path = path
         self.place = place
+        # It is all of its string, so its value goes into the result as it is.
+        self.is_alone = False
 
 
 Values = Mapping[Expression, Any]
@@ -77,7 +79,11 @@ class Template:
         if not isinstance(value, str) or "${" not in value:
             return value
         parts = self._split(value, place, on_error, depth=1)
-        return parts[0] if len(parts) == 1 else Text(parts)
+        if len(parts) > 1:
+            return Text(parts)
+        if isinstance(parts[0], Expression):
+            parts[0].is_alone = True
+        return parts[0]
 
     def _split(
         self, text: str, place: str, on_error: OnError | None, depth: int

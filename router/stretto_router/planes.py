@@ -18,7 +18,7 @@ from stretto_router.table import PlaneAddress
 logger = logging.getLogger(__name__)
 
 # Above the servers' own limit, which is the one that callers should hear of.
-MAX_MESSAGE_BYTES = 128 * 1024 * 1024
+MAX_MESSAGE_BYTES = 200 * 1024 * 1024
 MAX_HEADER_BYTES = 64 * 1024
 
 _OPTIONS = [

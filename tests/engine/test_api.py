@@ -14,7 +14,7 @@ SERVICES = {f"stretto.v1.{name}Service" for name in ("Definition", "Workflow", "
 INVALID = ("INVALID_ARGUMENT", "INVALID_ARGUMENT")
 TOO_MUCH = ("INVALID_ARGUMENT", "LIMIT_EXCEEDED")
 MISSING = ("NOT_FOUND", "NOT_FOUND")
-PAYLOAD_LIMIT = 32 * 1024 * 1024
+PAYLOAD_LIMIT = 65 * 1024 * 1024
 
 
 def call(stage, method, **fields):
@@ -129,9 +129,9 @@ async def test_a_payload_passes_at_its_limits_and_not_one_byte_over(stage):
 
 
 async def test_wiring_that_outgrows_the_limit_fails_only_its_own_run(stage):
-    copies = {str(number): "${workflow.input.text}" for number in range(33)}
+    copies = {str(number): "${workflow.input.text}" for number in range(66)}
     greedy = await stage.start(flow(simple("a", copies)), {"text": "x" * 1024 * 1024})
-    assert "32 MiB" in (await failure(greedy)).reason
+    assert "65 MiB" in (await failure(greedy)).reason
     modest = await stage.client.start("flow", {"text": "x"})
     await stage.work("a", {"ok": True})
     assert await modest.result() == {"ok": True}

@@ -142,14 +142,15 @@ async def test_tasks_go_back_if_their_poller_leaves_just_before_the_answer(
     api, stage, backends, monkeypatch
 ):
     await api.start(flow(simple("job")))
-    read_runs, taken, gone = backends.runs.read_runs, asyncio.Event(), asyncio.Event()
+    store = backends.lean().runs
+    read_runs, taken, gone = store.read_runs, asyncio.Event(), asyncio.Event()
 
     async def stalled(keys):
         taken.set()
         await gone.wait()
         return await read_runs(keys)
 
-    monkeypatch.setattr(backends.runs, "read_runs", stalled)
+    monkeypatch.setattr(store, "read_runs", stalled)
     writer = await poll_by_hand(stage, "job")
     await taken.wait()
     writer.close()

@@ -80,8 +80,8 @@ async def test_a_start_that_cannot_be_sent_as_given_is_refused(stage, given, opt
 
 
 async def test_an_oversized_input_is_refused(stage):
-    with pytest.raises(LimitExceeded, match="32 MiB"):
-        await stage.start(DOUBLE, {"x": "x" * 32 * 1024 * 1024})
+    with pytest.raises(LimitExceeded, match="65 MiB"):
+        await stage.start(DOUBLE, {"x": "x" * 65 * 1024 * 1024})
 
 
 @pytest.mark.parametrize("kind", [Client, BlockingClient])

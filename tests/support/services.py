@@ -5,7 +5,7 @@ import secrets
 
 import pytest
 
-from local_services import CassandraNode, Redis, free_port, missing_prerequisites
+from local_services import S3, CassandraNode, Redis, free_port, missing_prerequisites
 
 
 def require(*services):
@@ -30,6 +30,17 @@ def cassandra_server(tmp_path_factory):
         yield node
     finally:
         node.kill()
+
+
+@pytest.fixture(scope="session")
+def s3_server(tmp_path_factory):
+    require("s3")
+    server = S3(tmp_path_factory.mktemp("s3"), free_port())
+    try:
+        server.start()
+        yield server
+    finally:
+        server.kill()
 
 
 def unique(prefix):

@@ -187,9 +187,9 @@ def zipped(body):
 @pytest.mark.parametrize(
     ("answer", "cause"),
     [
-        (lambda: reply(b"x" * (MAX_PAYLOAD_BYTES + 1)), "limit of 32 MiB"),
-        (lambda: zipped(b"x" * (MAX_PAYLOAD_BYTES + 1)), "limit of 32 MiB"),
-        (lambda: zipped(b"\0" * (MAX_PAYLOAD_BYTES // 5)), "limit of 32 MiB"),
+        (lambda: reply(b"x" * (MAX_PAYLOAD_BYTES + 1)), "limit of 65 MiB"),
+        (lambda: zipped(b"x" * (MAX_PAYLOAD_BYTES + 1)), "limit of 65 MiB"),
+        (lambda: zipped(b"\0" * (MAX_PAYLOAD_BYTES // 5)), "limit of 65 MiB"),
         (lambda: reply(b"[" * 200 + b"]" * 200), "limit of 128"),
         (lambda: reply(b"x", headers=["Content-Encoding: br"]), "Accept-Encoding"),
     ],

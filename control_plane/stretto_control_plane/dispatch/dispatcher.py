@@ -9,6 +9,7 @@ from typing import NoReturn
 
 from stretto_control_plane.dispatch.handover import Delivery, Handover, Taker
 from stretto_control_plane.dispatch.lines import Lines, Ticket
+from stretto_control_plane.dispatch.loading import Loader
 from stretto_control_plane.dispatch.reports import Heartbeat, Reports, Result, Verdict, check_result
 from stretto_control_plane.dispatch.session import Session
 from stretto_model.arguments import check_range, check_text
@@ -30,10 +31,11 @@ _RENEWALS_PER_GRACE = 4
 
 class Dispatcher:
     def __init__(self, backends: Backends, clock: Clock = now_ms) -> None:
-        self._backends = backends
+        self._backends = backends = backends.lean()
         self._lines = Lines(backends.tasks)
         self._handover = Handover(backends, clock)
         self._reports = Reports(backends, self._handover, clock)
+        self._loader = Loader(backends.blobs, self._reports)
         self._sessions: dict[tuple[str, str], Session] = {}
         self._polls: dict[str, Presence] = {}
         self._unsure = asyncio.Event()
@@ -55,7 +57,7 @@ class Dispatcher:
         holder = (_OWN if own else _STREAM) + check_text("session_id", session_id, required=True)
         check_range("The number of held tasks", len(held), 0, 10 * MAX_WORKER_SLOTS)
         taker = Taker(namespace, check_text("worker_id", worker_id), holder)
-        session = Session(taker, held, self._lines, self._handover, self._reports)
+        session = Session(taker, held, self._lines, self._handover, self._reports, self._loader)
         if older := self._sessions.get((namespace, holder)):
             older.supersede()
         self._sessions[namespace, holder] = session
@@ -142,8 +144,12 @@ class Dispatcher:
         """Until they pass to POLLED, tasks go back to their queue if this call dies."""
         deliveries = await self._handover.deliver(taker, leased, token, leased_by=token)
         fitting = next(batches(deliveries, Delivery.size), [])
-        if rest := deliveries[len(fitting) :]:
-            await self._handover.recover(token, [each.address for each in rest], lost=False)
+        if any(map(Delivery.is_lean, fitting)):
+            fitting = [loaded for each in fitting if (loaded := await self._loader.load(each))]
+        if len(fitting) < len(deliveries):
+            given = {each.address for each in fitting}
+            rest = [each.address for each in deliveries if each.address not in given]
+            await self._handover.recover(token, rest, lost=False)
         moves = [queued_task(each.address.run, each.row) for each in fitting]
         await self._backends.tasks.move(moves, held_by=token)
         return fitting

@@ -10,6 +10,7 @@ from stretto_model.keys import RunKey, TaskAddress
 from stretto_model.messages import Signal, queued_task
 from stretto_model.payloads import EMPTY
 from stretto_model.records import Progress, TaskRow
+from stretto_model.stubs import MARK, full_size
 from stretto_storage.ports import Backends
 from stretto_telemetry import engine_hooks
 
@@ -23,7 +24,10 @@ class Delivery(Struct, gc=False):
     traceparent: str = ""
 
     def size(self) -> int:
-        return len(self.row.task.input) + len(self.row.output)
+        return full_size(self.row.task.input) + full_size(self.row.output)
+
+    def is_lean(self) -> bool:
+        return MARK in self.row.task.input or MARK in self.row.output
 
 
 class Taker(Struct, frozen=True):

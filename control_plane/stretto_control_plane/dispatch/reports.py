@@ -17,7 +17,9 @@ from stretto_model.limits import MAX_INT32, MAX_REASON_LENGTH
 from stretto_model.messages import QueuedTask, Signal, queued_task
 from stretto_model.records import Kind, Outcome, Progress, TaskRow
 from stretto_model.statuses import REPORTABLE, TaskStatus
+from stretto_model.stubs import MARK
 from stretto_storage.ports import Backends
+from stretto_storage.ports.large_values import whole_row
 
 # In place of a token, for whoever ends a task without having been handed it over gRPC.
 ANY_DELIVERY = "any"
@@ -115,8 +117,8 @@ class _Batch:
         # Also for a repeat: the first copy may have been stored and never signalled.
         self.finished.append(address)
         first = row.result
-        stands = not row.late_result and (first.status, first.output) == (status, result.output)
-        return Verdict.ACCEPTED if stands else Verdict.LATE
+        is_same = first.status is status and _same_value(first.output, result.output)
+        return Verdict.ACCEPTED if is_same and not row.late_result else Verdict.LATE
 
 
 class Reports:
@@ -137,6 +139,10 @@ class Reports:
         addresses = [task_address(namespace, report.task_id) for report in reports]
         known = list(dict.fromkeys(filter(None, addresses)))
         rows = dict(zip(known, await self._backends.runs.read_tasks(known), strict=True))
+        for address, row in rows.items():
+            if row and row.result and MARK in row.result.output:
+                # A repeat is compared with it.
+                rows[address] = await whole_row(self._backends.blobs, address.run, row)
         batch = _Batch(self._clock())
         verdicts = [
             _judge(batch, report, address, rows[address]) if address else Verdict.UNKNOWN_TASK
@@ -162,6 +168,11 @@ class Reports:
                 by_holder[holder].append(queued_task(address.run, row))
             for holder, tasks in by_holder.items():
                 await backends.tasks.move(tasks, held_by=holder)
+
+
+def _same_value(stored: bytes, sent: bytes) -> bool:
+    """A large value may have lost some spaces in the store."""
+    return stored == sent or (MARK not in sent and payloads.decode(stored) == payloads.decode(sent))
 
 
 def _judge(

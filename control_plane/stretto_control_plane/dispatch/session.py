@@ -10,6 +10,7 @@ from msgspec import Struct
 from stretto_control_plane.dispatch.allocation import Allocation
 from stretto_control_plane.dispatch.handover import Delivery, Handover, Taker
 from stretto_control_plane.dispatch.lines import Lines, Ticket
+from stretto_control_plane.dispatch.loading import Loader
 from stretto_control_plane.dispatch.reports import Heartbeat, Reports, Result, Verdict, check_result
 from stretto_model.errors import InvalidArgument, Unavailable
 from stretto_model.keys import TaskAddress, task_address
@@ -44,6 +45,7 @@ class Session:
         lines: Lines,
         handover: Handover,
         reports: Reports,
+        loader: Loader,
     ) -> None:
         """`held` gives the queue of each task that the worker says it has. Slots are by queue."""
         self.taker = taker
@@ -55,6 +57,10 @@ class Session:
         self._reports = reports
         self._allocation = Allocation({}, 0, {})
         self._depths = lines.depths
+        self._loader = loader
+        # Held, and still to be sent with their large values.
+        self._unloaded: dict[str, Delivery] = {}
+        self._may_load = asyncio.Event()
         self._held = dict(held)
         self._held_by_queue = Counter(held.values())
         # Reported, and still in the queue under this holder until the result is stored.
@@ -117,9 +123,11 @@ class Session:
         self._abandoned = set(abandoned)
         self._ticket.woken.set()
         self._has_inbox.set()
+        self._may_load.set()
 
     def cancel(self, task_ids: Iterable[str]) -> None:
         if held := [task_id for task_id in task_ids if task_id in self._held]:
+            self.release([each for each in held if self._unloaded.pop(each, None)])
             self._outbox.canceled += held
             self._has_outbox.set()
 
@@ -148,6 +156,8 @@ class Session:
         if self._reminder:
             self._reminder.cancel()
         outgoing, self._outbox = self._outbox, Outgoing()
+        if self._unloaded:
+            self._may_load.set()
         return outgoing
 
     async def run(self) -> None:
@@ -155,6 +165,7 @@ class Session:
         try:
             async with asyncio.TaskGroup() as group:
                 group.create_task(self._deliver())
+                group.create_task(self._load())
                 group.create_task(self._store_reports())
         finally:
             self._ticket.give_up()
@@ -206,8 +217,30 @@ class Session:
             queue = queue_name(task.task_type, task.domain)
             self._held_by_queue[queue] += task_id not in self._held
             self._held[task_id] = queue
-        self._outbox.deliveries += deliveries
+            if delivery.is_lean():
+                self._unloaded[task_id] = delivery
+                self._may_load.set()
+            else:
+                self._outbox.deliveries.append(delivery)
         self._has_outbox.set()
+
+    async def _load(self) -> None:
+        """One at a time, as the worker takes them, so memory does not grow with its slots."""
+        while self._abandoned is None:
+            self._may_load.clear()
+            if not self._unloaded or self._outbox.deliveries:
+                await self._may_load.wait()
+                continue
+            task_id, delivery = next(iter(self._unloaded.items()))
+            loaded = await self._loader.load(delivery)
+            if self._unloaded.get(task_id) is not delivery:
+                continue
+            del self._unloaded[task_id]
+            if loaded:
+                self._outbox.deliveries.append(loaded)
+                self._has_outbox.set()
+            else:
+                self.release([task_id])
 
     async def _reconcile(self) -> None:
         """Runs between deliveries, so nothing is leased and not yet held."""

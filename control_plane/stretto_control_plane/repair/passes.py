@@ -30,7 +30,7 @@ class Repair:
         self, backends: Backends, pause_seconds: float = 30, settle_seconds: float = 5
     ) -> None:
         """A patrol begins `pause_seconds` after the last."""
-        self._backends = backends
+        self._backends = backends.lean()
         self._pause_seconds = pause_seconds
         self._settle_seconds = settle_seconds
         self._lost = asyncio.Event()

@@ -1,4 +1,7 @@
-"""Payloads as a reader sees them. Those of joins and loops are assembled only when asked for."""
+"""Payloads as a reader sees them. Those of joins and loops are assembled only when asked for.
+
+Tasks' payloads may be lean, as the store gave them.
+"""
 
 from collections.abc import Sequence
 
@@ -6,7 +9,7 @@ from msgspec import Raw, msgpack
 
 from stretto_evaluator.blueprint.notes import ITEMS_PER_NOTE, items_note
 from stretto_evaluator.blueprint.view import SLICE, RunView, split_numbered
-from stretto_model import payloads
+from stretto_model import payloads, stubs
 from stretto_model.definitions import SUB_WORKFLOW
 from stretto_model.keys import Place
 from stretto_model.payloads import EMPTY, JsonObject
@@ -122,11 +125,13 @@ class _Gathering:
     def __init__(self, row: TaskRow) -> None:
         self._what = f"The output of {row.task.ref!r}"
         self._bytes = bytearray()
+        self._size = 0
 
     def add(self, entries: JsonObject) -> None:
         if entries:
-            self._bytes += b"," + payloads.encode(entries)[1:-1]
-            payloads.check_size(len(self._bytes), self._what)
+            self._bytes += (text := b"," + payloads.encode(entries)[1:-1])
+            self._size += stubs.full_size(text)
+            payloads.check_size(self._size, self._what)
 
     def whole(self) -> bytes:
         return b"".join((b"{", memoryview(self._bytes)[1:], b"}"))

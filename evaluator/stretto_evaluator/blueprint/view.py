@@ -17,6 +17,7 @@ from stretto_evaluator.blueprint.notes import (
     rounds_note,
     tally_note,
 )
+from stretto_model import stubs
 from stretto_model.keys import Place
 from stretto_model.records import Run, TaskRow
 from stretto_model.steps import NeedNotes, NeedTasks, Reading
@@ -60,10 +61,12 @@ class RunView:
         if missing := [name for name in map(self._stored_name, names) if name not in self._notes]:
             self._notes.update(zip(missing, (yield NeedNotes(missing)), strict=True))
 
-    def note(self, name: str) -> Reading[bytes | None]:
+    def note(self, name: str, *, lean: bool = False) -> Reading[bytes | None]:
         if (name := self._stored_name(name)) not in self._notes:
             [self._notes[name]] = yield NeedNotes([name])
-        return self._notes[name] or None
+        if (note := self._notes[name]) and stubs.MARK in note and not lean:
+            return (yield from stubs.whole_note(note))
+        return note or None
 
     def decoded_note(self, name: str, kind: type[T]) -> Reading[T | None]:
         value = yield from self.note(name)

@@ -7,10 +7,11 @@ from stretto_evaluator.blueprint.calls import with_defaults
 from stretto_evaluator.decider.draft import Draft
 from stretto_evaluator.decider.header import Look
 from stretto_evaluator.decider.operators import child, operator_for
+from stretto_evaluator.decider.operators.worker import WORKER
 from stretto_evaluator.decider.outcomes import conclude
 from stretto_evaluator.decider.scripts import check_schema
 from stretto_evaluator.decider.wiring import encode_payload, resolve
-from stretto_model import payloads
+from stretto_model import payloads, stubs
 from stretto_model.deadlines import Timeout, next_timeout
 from stretto_model.definitions import DYNAMIC, UNBUILT_TYPES, unbuilt
 from stretto_model.errors import InvalidArgument
@@ -111,7 +112,8 @@ def _prepare(
         operator = operator_for(draft, spec, task_type)
         if data is None or not call.inputs.is_empty or operator.prepare or spec.type == DYNAMIC:
             task_id = draft.task_id(place.key(attempt, draft.run.generation))
-            inputs = yield from resolve(draft, call.inputs, "Its input", task_id)
+            lean = operator is WORKER and spec.type != DYNAMIC
+            inputs = yield from resolve(draft, call.inputs, "Its input", task_id, lean=lean)
             if data is not None:
                 inputs = _overlaid(inputs, payloads.decode(data), call.defaults)
             inputs = with_defaults(inputs, call.defaults)
@@ -188,6 +190,10 @@ def _launch(draft: Draft, row: TaskRow, error: str) -> Reading[None]:
 def _act(draft: Draft, row: TaskRow, *, fresh: bool) -> Reading[Outcome | None]:
     spec = draft.blueprint.nodes[row.task.place.node].call.spec
     try:
+        if row.task.kind is not Kind.WORKER and stubs.MARK in row.task.input:
+            # The store may remember an older row's task, which must stay lean.
+            row.task = row.task if fresh else structs.replace(row.task)
+            row.task.input = yield from stubs.whole(row.task.input)
         return (yield from operator_for(draft, spec, row.task.task_type).act(draft, row, fresh))
     except InvalidArgument as error:
         return Outcome(TaskStatus.FAILED_WITH_TERMINAL_ERROR, draft.now, reason=str(error))

@@ -34,6 +34,8 @@ class Draft(RunView):
         self.outdated = False
         # Decoded payloads, so that many references into one decode it once.
         self.documents: dict[tuple[str, str], Any] = {}
+        # Some of them are lean.
+        self.has_stubs = False
         # Other facts that this step has been given.
         self.facts: dict[object, Any] = {}
         self._had_timer = bool(header.deadline or header.remind_at)

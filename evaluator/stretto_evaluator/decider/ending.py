@@ -8,7 +8,7 @@ from stretto_evaluator.decider.operators import child
 from stretto_evaluator.decider.outcomes import conclude
 from stretto_evaluator.decider.scripts import check_schema
 from stretto_evaluator.decider.wiring import encode_payload, resolve
-from stretto_model import payloads
+from stretto_model import payloads, stubs
 from stretto_model.definitions import TERMINATE, enforced
 from stretto_model.errors import InvalidArgument
 from stretto_model.payloads import EMPTY
@@ -50,7 +50,8 @@ def close(draft: Draft, *, with_output: bool) -> Reading[None]:
             ending.status, ending.reason, ending.rescue = WorkflowStatus.FAILED, str(error), True
     if with_output and _has_rescue(draft, ending):
         link = yield from rescue.start(draft, ending)
-        output = payloads.encode(payloads.decode(output) | {"conductor.failure_workflow": link})
+        fields = payloads.decode((yield from stubs.whole(output)))
+        output = payloads.encode(fields | {"conductor.failure_workflow": link})
     if output != EMPTY or run.turn:
         draft.write_note(OUTPUT_NOTE, output)
     run.status, run.reason, run.ended_at = ending.status, ending.reason, draft.now
@@ -78,7 +79,7 @@ def _output(draft: Draft, ending: Ending) -> Reading[bytes]:
     elif template := draft.blueprint.output:
         what = "The workflow's output"
         try:
-            output = encode_payload((yield from resolve(draft, template, what)), what)
+            output = encode_payload((yield from resolve(draft, template, what, lean=True)), what)
         except InvalidArgument as error:
             raise InvalidArgument(f"outputParameters could not be filled in: {error}") from None
     elif draft.header.last_key and (last := (yield from draft.row(draft.header.last_key))):

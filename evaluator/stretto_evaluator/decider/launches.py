@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 from stretto_evaluator.blueprint.slots import last_slot
 from stretto_evaluator.decider.draft import Draft
 from stretto_evaluator.decider.wiring import encode_payload
-from stretto_model import payloads
+from stretto_model import payloads, stubs
 from stretto_model.arguments import check_domains
 from stretto_model.commands import Idempotency, Start
 from stretto_model.definitions import Count
@@ -94,6 +94,7 @@ def start_command(draft: Draft, launch: Launch, starter: Starter) -> Reading[Sta
         # What it is given was ours, and stays as hidden.
         masked_fields=ours.masked_fields,
     )
-    input = encode_payload(launch.input, "The workflow's input")
+    # The other run gets blobs of its own, since it may outlive this one.
+    input = yield from stubs.whole(encode_payload(launch.input, "The workflow's input"))
     draft.use_room(0, len(input))
     return Start(f"{draft.key.id}.{starter.subject}", b"", run, input)

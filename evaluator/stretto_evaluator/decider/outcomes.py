@@ -5,7 +5,7 @@ from msgspec import structs
 from stretto_evaluator.blueprint import Node
 from stretto_evaluator.decider.draft import Draft
 from stretto_evaluator.decider.header import Branch, Enter, Expand, Look
-from stretto_model import payloads
+from stretto_model import payloads, stubs
 from stretto_model.definitions import DECISION, FORK_JOIN, TERMINATE
 from stretto_model.keys import Place
 from stretto_model.records import WORK, Kind, Outcome, Task, TaskRow
@@ -100,6 +100,9 @@ def _successor(node: Node, row: TaskRow) -> int | None:
 
 def chosen_case(node: Node, output: bytes) -> int | None:
     """The first node of the case that a switch with this output runs."""
+    if stubs.MARK in output:
+        # No case has so long a name.
+        return node.cases[None]
     fields = payloads.decode(output)
     if node.type == DECISION:
         # Unlike a SWITCH, it takes an empty case for no match.

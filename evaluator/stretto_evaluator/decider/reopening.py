@@ -10,7 +10,7 @@ from stretto_evaluator.decider.header import Enter, Redo, Repeat, Sweep, Undo
 from stretto_evaluator.decider.operators import child
 from stretto_evaluator.decider.scripts import check_schema
 from stretto_evaluator.decider.skipping import is_early
-from stretto_model import payloads
+from stretto_model import payloads, stubs
 from stretto_model.commands import Rerun, Restart, Retry
 from stretto_model.definitions import enforced
 from stretto_model.errors import InvalidArgument, WrongState
@@ -29,7 +29,8 @@ def accept_input(draft: Draft, input: bytes) -> Reading[None]:
     """Raises before it changes anything."""
     definition = draft.blueprint.definition
     if defaults := definition.input_template:
-        input = payloads.encode(with_defaults(payloads.decode(input), defaults))
+        given = payloads.decode((yield from stubs.whole(input)))
+        input = payloads.encode(with_defaults(given, defaults))
     if schema := enforced(definition.input_schema, definition.enforce_schema):
         yield from check_schema(draft, schema, input, "The workflow's input")
     draft.write_note(INPUT_NOTE, input)

@@ -1,7 +1,7 @@
 """Asks for scripts to be run, and reads their values as Conductor does."""
 
 from stretto_evaluator.decider.draft import Draft
-from stretto_model import payloads
+from stretto_model import payloads, stubs
 from stretto_model.errors import InvalidArgument
 from stretto_model.steps import NeedDecision, NeedScript, Reading, ScriptAnswer
 
@@ -11,6 +11,8 @@ _ROOM_PER_MILLISECOND = 5
 
 
 def run(draft: Draft, need: NeedScript | NeedDecision) -> Reading[ScriptAnswer]:
+    if isinstance(need, NeedScript):
+        need.data = yield from stubs.whole(need.data)
     answer: ScriptAnswer = yield need
     draft.use_room(_ROOM_PER_SCRIPT + _ROOM_PER_MILLISECOND * answer.elapsed_ms)
     return answer

@@ -4,8 +4,9 @@ from typing import Any
 
 from stretto_evaluator.blueprint import outputs
 from stretto_evaluator.blueprint.notes import SMALL_INPUTS_NOTE, SmallInputs
+from stretto_evaluator.decider import references
 from stretto_evaluator.decider.draft import Draft
-from stretto_model import payloads
+from stretto_model import payloads, stubs
 from stretto_model.errors import InvalidArgument
 from stretto_model.keys import Place
 from stretto_model.paths import Key, Path, UnsupportedPath, parse_path, walk
@@ -18,8 +19,13 @@ from stretto_model.wiring_checks import NO_SECRETS, TASK_ID_ROOT, unlisted
 _SMALL = frozenset({int, float, bool, type(None)})
 
 
-def resolve(draft: Draft, template: Template, what: str, task_id: str = "") -> Reading[JsonObject]:
-    """Raises InvalidArgument if the result is too large, or needs what Stretto lacks."""
+def resolve(
+    draft: Draft, template: Template, what: str, task_id: str = "", *, lean: bool = False
+) -> Reading[JsonObject]:
+    """Raises InvalidArgument if the result is too large, or needs what Stretto lacks.
+
+    A `lean` result is only for storing: large values that it takes whole stay stubs.
+    """
     if unread := _unread_static_keys(draft, template):
         yield from draft.load(unread)
     values: dict[Expression, Any] = {}
@@ -30,14 +36,18 @@ def resolve(draft: Draft, template: Template, what: str, task_id: str = "") -> R
             path = _parse_computed(path.fill(values))
         if path is None:
             value = None
-        elif (output := _plain_output(draft, path)) is not None:
+        elif (output := _plain_output(draft, path)) is not None and not draft.has_stubs:
             value = walk(output, path.keys[1:])
             if path.query is not None or path.function:
                 value = path.finish(value)
         elif path.root == TASK_ID_ROOT:
             value = task_id or f"${{{TASK_ID_ROOT}}}"
         else:
-            value = path.finish((yield from _follow(draft, path)))
+            value = yield from _follow(draft, path)
+            if draft.has_stubs:
+                as_it_is = lean and expression.is_alone and not (path.query or path.function)
+                value = yield from references.settle(draft, value, by_reference=as_it_is)
+            value = path.finish(value)
         if type(value) not in _SMALL:
             # Measured as it goes, since one large value can be named many times.
             size += len(value if type(value) is str else payloads.encode(value))
@@ -48,7 +58,7 @@ def resolve(draft: Draft, template: Template, what: str, task_id: str = "") -> R
 
 def encode_payload(value: JsonObject, what: str) -> bytes:
     encoded = payloads.encode(value)
-    payloads.check_size(len(encoded), what)
+    payloads.check_size(stubs.full_size(encoded), what)
     return encoded
 
 
@@ -71,7 +81,8 @@ def _plain_output(draft: Draft, path: Path) -> JsonObject | None:
     if not (row and row.sealed) or row.sealed.retried or row.task.kind is not Kind.WORKER:
         return None
     if (document := draft.documents.get((node.first_key, "output"))) is None:
-        draft.documents[node.first_key, "output"] = document = payloads.decode(row.sealed.output)
+        document = references.decode(draft, row.sealed.output)
+        draft.documents[node.first_key, "output"] = document
     output: JsonObject = document
     return output
 
@@ -125,8 +136,9 @@ def _of_workflow(draft: Draft, keys: tuple[Key, ...]) -> Reading[Any]:
 
 def _document(draft: Draft, name: str) -> Reading[JsonObject]:
     if (document := draft.documents.get(("", name))) is None:
-        stored = yield from (draft.note(name) if name == INPUT_NOTE else outputs.variables(draft))
-        draft.documents["", name] = document = payloads.decode(stored or EMPTY)
+        is_input = name == INPUT_NOTE
+        stored = yield from (draft.note(name, lean=True) if is_input else outputs.variables(draft))
+        draft.documents["", name] = document = references.decode(draft, stored or EMPTY)
     decoded: JsonObject = document
     return decoded
 
@@ -135,7 +147,8 @@ def _small_inputs(draft: Draft) -> Reading[tuple[JsonObject, list[str]]]:
     if ("", SMALL_INPUTS_NOTE) not in draft.documents:
         note = yield from draft.decoded_note(SMALL_INPUTS_NOTE, SmallInputs)
         assert note is not None
-        draft.documents["", SMALL_INPUTS_NOTE] = payloads.decode(note.values), note.other_keys
+        small = references.decode(draft, note.values)
+        draft.documents["", SMALL_INPUTS_NOTE] = small, note.other_keys
     inputs: tuple[JsonObject, list[str]] = draft.documents["", SMALL_INPUTS_NOTE]
     return inputs
 
@@ -178,9 +191,8 @@ def _of_output(draft: Draft, row: TaskRow, keys: tuple[Key, ...]) -> Reading[Any
             return walk((yield from draft.rounds(place)).number, keys[1:])
         return walk((yield from outputs.loop_fields(draft, place)), keys)
     if len(keys) == 1:
-        return payloads.decode(
-            (yield from outputs.round_outputs(draft, place, [number]))[str(number)]
-        )
+        gathered = yield from outputs.round_outputs(draft, place, [number])
+        return references.decode(draft, gathered[str(number)])
     node = draft.blueprint.by_ref.get(str(keys[1]))
     if node is None or node.loops[-1:] != (place.node,):
         return None
@@ -191,9 +203,9 @@ def _of_output(draft: Draft, row: TaskRow, keys: tuple[Key, ...]) -> Reading[Any
 def _payload(draft: Draft, row: TaskRow, field: str) -> Reading[Any]:
     if (document := draft.documents.get((row.task.key, field))) is None:
         if field == "input":
-            document = payloads.decode(outputs.input_of(draft, row))
+            document = references.decode(draft, outputs.input_of(draft, row))
         else:
-            document = payloads.decode((yield from outputs.output_of(draft, row)))
+            document = references.decode(draft, (yield from outputs.output_of(draft, row)))
         # An open loop's output changes within the step.
         if row.sealed:
             draft.documents[row.task.key, field] = document

@@ -5,9 +5,10 @@ an adapter raises `Unavailable`, and a write may still take effect.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from stretto_storage.ports.catalog import Catalog, Shelf
+from stretto_storage.ports.objects import Blobs
 from stretto_storage.ports.queues import Attendee, Bus, Lease, Presence, SignalQueue, TaskQueues
 from stretto_storage.ports.runs import Claim, OpenRun, RunStore
 from stretto_storage.ports.search import SearchIndex
@@ -41,3 +42,10 @@ class Backends:
     search: SearchIndex | None = None
     # How many of the change log's records each consumer has yet to apply, where that is at hand.
     lags: Callable[[], dict[str, int]] = dict
+    # Absent in a cluster that keeps large values in its run store.
+    blobs: Blobs | None = None
+    lean_runs: RunStore | None = None
+
+    def lean(self) -> "Backends":
+        """For a reader that fetches large values only if it needs them: it is given stubs."""
+        return replace(self, runs=self.lean_runs) if self.lean_runs else self

@@ -10,6 +10,7 @@ from stretto_model.records import Run
 from stretto_model.steps import (
     DELETED,
     Need,
+    NeedBlobs,
     NeedErasing,
     NeedNotes,
     NeedOthersNotes,
@@ -22,6 +23,7 @@ from stretto_model.steps import (
     Reading,
 )
 from stretto_storage.ports import Backends, RunStore, Shelf
+from stretto_storage.ports.large_values import required
 
 T = TypeVar("T")
 
@@ -73,6 +75,10 @@ async def _answer_alone(backends: Backends, run: RunKey, need: Need) -> Any:
     match need:
         case NeedPage(after_seq, limit):
             return await backends.runs.page_tasks(run, after_seq, limit)
+        case NeedBlobs(names, owner):
+            return await required(backends.blobs).read(
+                RunKey(run.namespace, owner or run.id), names
+            )
         case NeedTaskDefinitions(names):
             return await backends.catalog.get_each(run.namespace, Shelf.TASKS, names)
         case NeedServedQueues():

@@ -13,7 +13,7 @@ from stretto_evaluator.decider.launches import Launch, choose_id, read_launch, s
 from stretto_evaluator.decider.operators.operator import Operator, completed
 from stretto_evaluator.decider.wiring import encode_payload, resolve
 from stretto_model import definitions as types
-from stretto_model import payloads
+from stretto_model import payloads, stubs
 from stretto_model.commands import Idempotency, Revive, Stop
 from stretto_model.errors import InvalidArgument, StrettoError
 from stretto_model.payloads import EMPTY, JsonObject
@@ -159,9 +159,10 @@ def _outcome(
         [draft.facts["output", task.child_id]] = yield NeedOthersNotes(
             [(task.child_id, OUTPUT_NOTE)]
         )
-    output = payloads.decode(draft.facts["output", task.child_id] or EMPTY)
+    theirs = draft.facts["output", task.child_id] or EMPTY
     status, reason = _STATUS_AFTER[run.status], run.reason
     try:
+        output = payloads.decode((yield from stubs.whole(theirs, task.child_id)))
         stored = encode_payload({"subWorkflowId": task.child_id} | output, "Its output")
     except InvalidArgument as error:
         status, stored, reason = TaskStatus.FAILED_WITH_TERMINAL_ERROR, EMPTY, str(error)

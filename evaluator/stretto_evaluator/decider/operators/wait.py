@@ -4,10 +4,11 @@ from msgspec import structs
 
 from stretto_evaluator.blueprint.notes import mail_note
 from stretto_evaluator.decider.draft import Draft
-from stretto_evaluator.decider.operators.operator import Operator, completed
+from stretto_evaluator.decider.operators.operator import Operator
 from stretto_model import definitions as types
 from stretto_model import payloads
 from stretto_model.records import Kind, Outcome, TaskRow
+from stretto_model.statuses import TaskStatus
 from stretto_model.steps import Reading
 from stretto_model.waits import wait_ends_at
 
@@ -19,7 +20,7 @@ def _wait(draft: Draft, row: TaskRow, fresh: bool) -> Reading[Outcome | None]:
         inputs = payloads.decode(task.input)
         task.due_at = wait_ends_at(inputs.get("duration"), inputs.get("until"), draft.now)
     if 0 < task.due_at <= draft.now:
-        return completed(draft, payloads.decode(row.output))
+        return Outcome(TaskStatus.COMPLETED, draft.now, row.output)
     for letter in draft.header.mail:
         if letter.ref == task.ref or (is_wait and not letter.ref):
             draft.header.mail.remove(letter)

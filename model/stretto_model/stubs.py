@@ -1,0 +1,124 @@
+"""Large values by reference.
+
+A *lean* payload is JSON in which stubs stand for values that lie in the run's blobs. A stub is a
+string that begins with a byte that UTF-8 never has. So no user can write one, and a reader that
+forgets to fill one in fails instead of showing it.
+"""
+
+import re
+from hashlib import sha256
+from typing import Any
+
+from msgspec import Raw, json
+
+from stretto_model import payloads
+from stretto_model.errors import InvalidArgument
+from stretto_model.steps import NeedBlobs, Reading
+
+MARK = 0xC1
+# Begins a note that is not JSON, and whose stub follows. MessagePack never has this byte either.
+OPAQUE = bytes([MARK])
+
+# The blob's name, and the size of the value with its own stubs filled in.
+_STUB = re.compile(rb'"\xc1([0-9a-f]{40})([0-9a-f]{8})"')
+_LEAN_JSON = (b"{", b'"' + OPAQUE)
+# Each level scans its text again.
+_DEEPEST_SPLIT = 8
+# Taking apart a list of millions of numbers would cost many times its size in memory.
+_MOST_COMMAS = 100_000
+
+_members = json.Decoder(dict[str, Raw] | list[Raw]).decode
+
+
+class BlobGone(InvalidArgument):
+    """Trying again will not help, so whatever needs it fails."""
+
+
+def split(payload: bytes, threshold: int, blobs: dict[str, bytes], depth: int = 0) -> bytes:
+    """The lean form, whose new blobs are added to `blobs`.
+
+    Large members get blobs of their own, named by their content, so that a part of one payload
+    can become a part of another.
+    """
+    if len(payload) <= threshold:
+        return payload
+    text = payload.lstrip()
+    opens_up = text[:1] == b"{" or (text[:1] == b"[" and text.count(b",") < _MOST_COMMAS)
+    if opens_up and depth < _DEEPEST_SPLIT:
+        members = _members(text)
+        slots = members.items() if isinstance(members, dict) else enumerate(members)
+        if large := [(slot, value) for slot, value in slots if len(value) > threshold]:
+            for slot, value in large:
+                members[slot] = Raw(split(bytes(value), threshold, blobs, depth + 1))  # type: ignore[index]
+            payload = payloads.encode(members)
+    return payload if len(payload) <= threshold else stub_for(payload, full_size(payload), blobs)
+
+
+def stub_for(content: bytes, size: int, blobs: dict[str, bytes]) -> bytes:
+    name = sha256(content).hexdigest()[:40]
+    blobs[name] = content
+    return b'"\xc1%s%08x"' % (name.encode(), size)
+
+
+def full_size(payload: bytes) -> int:
+    if MARK not in payload:
+        return len(payload)
+    return len(payload) + sum(int(stub[2], 16) - len(stub[0]) for stub in _STUB.finditer(payload))
+
+
+def whole(payload: bytes, owner: str = "") -> Reading[bytes]:
+    """With every stub filled in."""
+    while MARK in payload and (names := [name.decode() for name, _ in _STUB.findall(payload)]):
+        payload = _filled(payload, (yield from _read(names, owner)))
+    return payload
+
+
+def whole_note(note: bytes) -> Reading[bytes]:
+    if note.startswith(OPAQUE):
+        return (yield from content(note))
+    return (yield from whole(note)) if note.startswith(_LEAN_JSON) else note
+
+
+def content(stub: bytes) -> Reading[bytes]:
+    """What one stub stands for, which may itself be lean."""
+    [(name, _)] = _STUB.findall(stub)
+    return (yield from _read([name.decode()]))[name.decode()]
+
+
+def decode_lean(payload: bytes) -> Any:
+    """Each stub becomes a `Raw`, which encodes as the same stub."""
+    if MARK not in payload:
+        return payloads.decode(payload)
+    if payload[:1] == b'"':
+        return Raw(payload)
+    members = _members(payload)
+    if isinstance(members, list):
+        return [decode_lean(bytes(value)) for value in members]
+    return {key: decode_lean(bytes(value)) for key, value in members.items()}
+
+
+def described(payload: bytes) -> bytes:
+    """Valid JSON, in which `{"$blob": name, "bytes": size}` stands for each large value."""
+    return _STUB.sub(lambda at: b'{"$blob":"%s","bytes":%d}' % (at[1], int(at[2], 16)), payload)
+
+
+def elided(payload: bytes) -> bytes:
+    """A JSON object, with an ellipsis for each large value."""
+    if MARK not in payload:
+        return payload
+    return payloads.EMPTY if payload[:1] == b'"' else _STUB.sub('"…"'.encode(), payload)
+
+
+def _filled(payload: bytes, blobs: dict[str, bytes]) -> bytes:
+    return _STUB.sub(lambda stub: blobs[stub[1].decode()], payload)
+
+
+def _read(names: list[str], owner: str = "") -> Reading[dict[str, bytes]]:
+    names = list(dict.fromkeys(names))
+    blobs = dict(zip(names, (yield NeedBlobs(names, owner)), strict=True))
+    if gone := [name for name, blob in blobs.items() if blob is None]:
+        raise BlobGone(
+            f"The large value {gone[0]} is gone from the blob store. Restore it there, or run "
+            "again the task that made it."
+        )
+    return blobs

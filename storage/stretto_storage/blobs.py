@@ -1,0 +1,118 @@
+"""Runs' large values, as the objects blobs/NAMESPACE/RUN/NAME."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Annotated, TypeVar
+
+from cachetools import LRUCache
+from msgspec import Meta, Struct
+
+from stretto_model import stubs
+from stretto_model.errors import StoreRefused
+from stretto_model.keys import RunKey
+from stretto_model.limits import DEFAULT_BLOB_THRESHOLD, MAX_PAYLOAD_BYTES, MIB
+from stretto_storage.ports.objects import Objects
+
+T = TypeVar("T")
+
+FORMAT_VERSION = 1
+FORMAT_FILE = "format"
+
+_CACHED_BYTES = 16 * MIB
+# Its own, so that a store which hangs does not use up the threads that resolve names.
+_THREADS = ThreadPoolExecutor(8, "objects")
+
+
+class PayloadSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    threshold_bytes: Annotated[int, Meta(ge=8192, le=MAX_PAYLOAD_BYTES)] = DEFAULT_BLOB_THRESHOLD
+
+
+async def in_thread(call: Callable[..., T], *arguments: object) -> T:
+    return await asyncio.get_running_loop().run_in_executor(_THREADS, call, *arguments)
+
+
+def check_format(objects: Objects) -> None:
+    """It covers all that is kept there: blobs and the archive."""
+    if (stored := objects.get(FORMAT_FILE)) is None:
+        objects.create(FORMAT_FILE, b"%d\n" % FORMAT_VERSION)
+    elif not stored.strip().isdigit():
+        raise StoreRefused(f"{objects.url} holds another program's files. Choose another place.")
+    elif int(stored) > FORMAT_VERSION:
+        raise StoreRefused(
+            f"{objects.url} has format {int(stored)}, and this Stretto reads up to "
+            f"{FORMAT_VERSION}. Upgrade Stretto."
+        )
+
+
+class ObjectBlobs:
+    def __init__(self, objects: Objects, threshold: int = DEFAULT_BLOB_THRESHOLD) -> None:
+        self.threshold = threshold
+        self._objects = objects
+        self._checked = False
+        # For a value that is passed to many tasks.
+        self._recent = LRUCache[str, bytes](_CACHED_BYTES, getsizeof=len)
+
+    async def check(self) -> None:
+        """Every use begins with this, so a server can start while the store is down."""
+        if not self._checked:
+            await in_thread(check_format, self._objects)
+            self._checked = True
+
+    async def stow(self, run: RunKey, payload: bytes) -> bytes:
+        if len(payload) <= self.threshold:
+            return payload
+        blobs: dict[str, bytes] = {}
+        lean = await in_thread(stubs.split, payload, self.threshold, blobs)
+        await self._store(run, blobs)
+        return lean
+
+    async def stow_opaque(self, run: RunKey, data: bytes) -> bytes:
+        blobs: dict[str, bytes] = {}
+        stub = await in_thread(stubs.stub_for, data, len(data), blobs)
+        await self._store(run, blobs)
+        return stub
+
+    async def read(self, run: RunKey, names: Sequence[str]) -> list[bytes | None]:
+        await self.check()
+        return await asyncio.gather(*(self._read(f"{_folder(run)}/{name}") for name in names))
+
+    async def erase(self, run: RunKey) -> None:
+        def erase() -> None:
+            self._objects.delete([each.path for each in self._objects.under(_folder(run))])
+
+        await self.check()
+        await in_thread(erase)
+
+    async def owners(self, idle_since: int) -> list[RunKey]:
+        def owners() -> list[RunKey]:
+            newest: dict[RunKey, int] = {}
+            for path, modified_at in self._objects.under("blobs"):
+                if len(parts := path.split("/")) == 4:
+                    run = RunKey(parts[1], parts[2])
+                    newest[run] = max(newest.get(run, 0), modified_at)
+            return [run for run, modified_at in newest.items() if modified_at < idle_since]
+
+        await self.check()
+        return await in_thread(owners)
+
+    async def _store(self, run: RunKey, blobs: dict[str, bytes]) -> None:
+        def store(path: str, data: bytes) -> None:
+            if not self._objects.exists(path):
+                self._objects.put(path, data)
+
+        await self.check()
+        await asyncio.gather(
+            *(in_thread(store, f"{_folder(run)}/{name}", data) for name, data in blobs.items())
+        )
+
+    async def _read(self, path: str) -> bytes | None:
+        if (data := self._recent.get(path)) is None:
+            data = await in_thread(self._objects.get, path)
+            if data and len(data) <= _CACHED_BYTES // 2:
+                self._recent[path] = data
+        return data
+
+
+def _folder(run: RunKey) -> str:
+    return f"blobs/{run.namespace}/{run.id}"

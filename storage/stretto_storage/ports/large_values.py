@@ -1,0 +1,77 @@
+"""Makes records lean, and whole again."""
+
+from msgspec import structs
+
+from stretto_model import stubs
+from stretto_model.commands import Command, Mail, Rerun, Restart, Skip, Start
+from stretto_model.errors import Unavailable
+from stretto_model.keys import RunKey
+from stretto_model.records import TaskRow
+from stretto_model.steps import NeedBlobs, Reading
+from stretto_model.stubs import MARK
+from stretto_storage.ports.objects import Blobs
+
+_PAYLOAD_FIELDS = {
+    Start: ("input",),
+    Restart: ("input",),
+    Rerun: ("input", "task_input"),
+    Skip: ("input", "output"),
+}
+
+
+def required(blobs: Blobs | None) -> Blobs:
+    if blobs is None:
+        raise Unavailable(
+            "A value lies in the blob store, and this server has none. "
+            "Give it the [s3] table that the others have."
+        )
+    return blobs
+
+
+async def read_blobs(blobs: Blobs | None, run: RunKey, reading: Reading[bytes]) -> bytes:
+    """Runs a reading that needs nothing but blobs."""
+    found = None
+    while True:
+        try:
+            need = reading.send(found)
+        except StopIteration as end:
+            return bytes(end.value)
+        assert isinstance(need, NeedBlobs)
+        found = await required(blobs).read(run, need.names)
+
+
+def is_lean(row: TaskRow) -> bool:
+    reports = (row.progress, row.result, row.sealed)
+    return MARK in row.task.input or any(each and MARK in each.output for each in reports)
+
+
+async def whole_row(blobs: Blobs | None, run: RunKey, row: TaskRow) -> TaskRow:
+    """A copy, since a store may remember the records that it gave."""
+    if not is_lean(row):
+        return row
+    # A result and its seal have the same output.
+    known: dict[bytes, bytes] = {}
+
+    async def whole(payload: bytes) -> bytes:
+        if payload not in known:
+            known[payload] = await read_blobs(blobs, run, stubs.whole(payload))
+        return known[payload]
+
+    progress, result, sealed = row.progress, row.result, row.sealed
+    return TaskRow(
+        structs.replace(row.task, input=await whole(row.task.input)),
+        progress and structs.replace(progress, output=await whole(progress.output)),
+        result and structs.replace(result, output=await whole(result.output)),
+        sealed and structs.replace(sealed, output=await whole(sealed.output)),
+    )
+
+
+async def stowed_command(blobs: Blobs, run: RunKey, command: Command) -> Command:
+    """As it may travel through the queues to that run."""
+    if isinstance(command, Mail):
+        output = await blobs.stow(run, command.outcome.output)
+        return structs.replace(command, outcome=structs.replace(command.outcome, output=output))
+    for field in _PAYLOAD_FIELDS.get(type(command), ()):
+        if len(payload := getattr(command, field) or b"") > blobs.threshold:
+            command = structs.replace(command, **{field: await blobs.stow(run, payload)})
+    return command

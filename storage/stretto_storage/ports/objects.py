@@ -1,0 +1,58 @@
+"""Named byte strings, in a folder or a bucket, and the large values of runs that are kept there."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Protocol
+
+from stretto_model.errors import Unavailable
+from stretto_model.keys import RunKey
+
+
+class ObjectsUnavailable(Unavailable):
+    """Runs that have no large values are not held up by it."""
+
+
+class Listed(NamedTuple):
+    path: str
+    modified_at: int
+
+
+class Objects(Protocol):
+    """These calls block. An object appears whole, and one that was written survives a crash."""
+
+    # Where other programs find the paths, such as s3://bucket/prefix.
+    url: str
+
+    def put(self, path: str, data: bytes) -> None: ...
+
+    def create(self, path: str, data: bytes) -> bool:
+        """False if it exists. Of racing calls, one wins."""
+
+    def get(self, path: str) -> bytes | None: ...
+
+    def exists(self, path: str) -> bool: ...
+
+    def under(self, folder: str) -> Iterator[Listed]:
+        """At any depth, in no order."""
+
+    def delete(self, paths: Sequence[str]) -> None:
+        """Whether or not they exist."""
+
+
+class Blobs(Protocol):
+    """Each run has its own, so that it can be deleted alone. See `stretto_model.stubs`."""
+
+    # A payload of more bytes than this is made lean.
+    threshold: int
+
+    async def stow(self, run: RunKey, payload: bytes) -> bytes:
+        """The lean form, once its blobs are stored."""
+
+    async def stow_opaque(self, run: RunKey, data: bytes) -> bytes:
+        """One stub for bytes that are not JSON."""
+
+    async def read(self, run: RunKey, names: Sequence[str]) -> list[bytes | None]: ...
+
+    async def erase(self, run: RunKey) -> None: ...
+
+    async def owners(self, idle_since: int) -> list[RunKey]:
+        """The runs whose newest blob is older than that. It lists the whole store."""

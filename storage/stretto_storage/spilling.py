@@ -1,0 +1,129 @@
+"""Run stores whose large values lie in the blob store. A blob is stored before its row is."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, TypeVar, cast
+
+from msgspec import structs
+
+from stretto_model import stubs
+from stretto_model.keys import RunKey, TaskAddress
+from stretto_model.payloads import BATCH_BYTES
+from stretto_model.records import INPUT_NOTE, OUTPUT_NOTE, Outcome, Progress, TaskRow
+from stretto_model.steps import Erasure, Step, Writes
+from stretto_model.stubs import MARK, OPAQUE
+from stretto_storage.ports import Backends, Claim, RunStore
+from stretto_storage.ports.large_values import is_lean, read_blobs, stowed_command, whole_row
+from stretto_storage.ports.objects import Blobs
+
+Report = TypeVar("Report", Progress, Outcome)
+
+
+def with_blobs(backends: Backends, blobs: Blobs) -> Backends:
+    return replace(
+        backends,
+        runs=cast(RunStore, WholeRunStore(backends.runs, blobs)),
+        lean_runs=cast(RunStore, LeanRunStore(backends.runs, blobs)),
+        blobs=blobs,
+    )
+
+
+class LeanRunStore:
+    """Reads give stubs. A small value costs a look at its length when it is written."""
+
+    def __init__(self, store: RunStore, blobs: Blobs) -> None:
+        self._store = store
+        self._blobs = blobs
+
+    def __getattr__(self, name: str) -> Any:
+        """All other calls go straight to the store."""
+        self.__dict__[name] = call = getattr(self._store, name)
+        return call
+
+    async def commit(self, steps: Sequence[tuple[Claim, Step]]) -> list[bool]:
+        limit = self._blobs.threshold
+        for _, step in steps:
+            if step.writes and _has_large(step.writes, limit):
+                await self._stow_writes(step.run, step.writes)
+            for signal in step.effects.signals:
+                if signal.command:
+                    signal.command = await stowed_command(self._blobs, signal.run, signal.command)
+        return await self._store.commit(steps)
+
+    async def write_progress(self, updates: Sequence[tuple[TaskAddress, Progress]]) -> None:
+        for _, progress in updates:
+            if len(progress.output) > self._blobs.threshold:
+                return await self._store.write_progress(await self._stowed(updates))
+        return await self._store.write_progress(updates)
+
+    async def write_results(self, results: Sequence[tuple[TaskAddress, Outcome]]) -> None:
+        for _, result in results:
+            if len(result.output) > self._blobs.threshold:
+                return await self._store.write_results(await self._stowed(results))
+        return await self._store.write_results(results)
+
+    async def erase(self, run: RunKey, erasure: Erasure) -> bool:
+        if done := await self._store.erase(run, erasure):
+            await self._blobs.erase(run)
+        return done
+
+    async def _stow_writes(self, run: RunKey, writes: Writes) -> None:
+        blobs = self._blobs
+        for task in writes.tasks:
+            task.input = await blobs.stow(run, task.input)
+        for outcome in filter(None, writes.seals.values()):
+            outcome.output = await blobs.stow(run, outcome.output)
+        for name, value in writes.notes.items():
+            if len(value) > blobs.threshold:
+                is_json = name in (INPUT_NOTE, OUTPUT_NOTE) or value.startswith(b"{")
+                writes.notes[name] = (
+                    await blobs.stow(run, value)
+                    if is_json
+                    else OPAQUE + await blobs.stow_opaque(run, value)
+                )
+
+    async def _stowed(
+        self, reports: Sequence[tuple[TaskAddress, Report]]
+    ) -> list[tuple[TaskAddress, Report]]:
+        return [
+            (at, structs.replace(report, output=await self._blobs.stow(at.run, report.output)))
+            for at, report in reports
+        ]
+
+
+class WholeRunStore(LeanRunStore):
+    """Reads give values."""
+
+    async def read_tasks(self, addresses: Sequence[TaskAddress]) -> list[TaskRow | None]:
+        rows = await self._store.read_tasks(addresses)
+        return [
+            row and await whole_row(self._blobs, address.run, row)
+            for address, row in zip(addresses, rows, strict=True)
+        ]
+
+    async def page_tasks(self, run: RunKey, after_seq: int, limit: int) -> list[TaskRow]:
+        rows, size = await self._store.page_tasks(run, after_seq, limit), 0
+        for position, row in enumerate(rows):
+            if is_lean(row):
+                rows[position] = row = await whole_row(self._blobs, run, row)
+                if (size := size + len(row.task.input) + len(row.output)) >= BATCH_BYTES:
+                    return rows[: position + 1]
+        return rows
+
+    async def read_notes(self, notes: Sequence[tuple[RunKey, str]]) -> list[bytes | None]:
+        return [
+            await read_blobs(self._blobs, run, stubs.whole_note(note))
+            if note and MARK in note
+            else note
+            for (run, _), note in zip(notes, await self._store.read_notes(notes), strict=True)
+        ]
+
+
+def _has_large(writes: Writes, limit: int) -> bool:
+    for task in writes.tasks:
+        if len(task.input) > limit:
+            return True
+    for outcome in writes.seals.values():
+        if outcome and len(outcome.output) > limit:
+            return True
+    return bool(writes.notes) and max(map(len, writes.notes.values())) > limit

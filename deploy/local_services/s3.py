@@ -48,7 +48,7 @@ class S3(Server):
             keys = {"accessKey": "stretto", "secretKey": secrets.token_hex(16)}
             identity = {"name": "stretto", "credentials": [keys], "actions": ["Admin"]}
             write_private(self._keys, json.dumps({"identities": [identity]}))
-        # Each volume after the first would hold up writes for a new master's first 15 s.
+        # It would otherwise make seven volumes at a time.
         (self.folder / "master.toml").write_text("[master.volume_growth]\ncopy_1 = 1\n")
         # Its parts remember each other's addresses.
         if not self._ports.exists():
@@ -79,7 +79,7 @@ class S3(Server):
 
     def _settle(self) -> None:
         self.probe()
-        # This makes the bucket, and passes only once a volume takes writes.
+        # This makes the bucket. For its first 15 s, the server then delays writes.
         filer = json.loads(self._ports.read_text())["filer.port"]
         _request(filer, "PUT", f"/buckets/{self.bucket}/ready", bytes(4096))
 

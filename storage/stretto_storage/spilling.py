@@ -12,7 +12,7 @@ from stretto_model.payloads import BATCH_BYTES
 from stretto_model.records import INPUT_NOTE, OUTPUT_NOTE, Outcome, Progress, TaskRow
 from stretto_model.steps import Erasure, Step, Writes
 from stretto_model.stubs import MARK, OPAQUE
-from stretto_storage.ports import Backends, Claim, RunStore
+from stretto_storage.ports import Backends, Claim, RunStore, WholeRuns
 from stretto_storage.ports.large_values import is_lean, read_blobs, stowed_command, whole_row
 from stretto_storage.ports.objects import Blobs
 
@@ -20,12 +20,7 @@ Report = TypeVar("Report", Progress, Outcome)
 
 
 def with_blobs(backends: Backends, blobs: Blobs) -> Backends:
-    return replace(
-        backends,
-        runs=cast(RunStore, WholeRunStore(backends.runs, blobs)),
-        lean_runs=cast(RunStore, LeanRunStore(backends.runs, blobs)),
-        blobs=blobs,
-    )
+    return replace(backends, runs=cast(RunStore, WholeRunStore(backends.runs, blobs)), blobs=blobs)
 
 
 class LeanRunStore:
@@ -91,8 +86,10 @@ class LeanRunStore:
         ]
 
 
-class WholeRunStore(LeanRunStore):
-    """Reads give values."""
+class WholeRunStore(LeanRunStore, WholeRuns):
+    def __init__(self, store: RunStore, blobs: Blobs) -> None:
+        super().__init__(store, blobs)
+        self.lean = cast(RunStore, LeanRunStore(store, blobs))
 
     async def read_tasks(self, addresses: Sequence[TaskAddress]) -> list[TaskRow | None]:
         rows = await self._store.read_tasks(addresses)

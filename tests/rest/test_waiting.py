@@ -72,13 +72,14 @@ async def test_execute_finds_a_wait_among_a_fan_outs_sub_workflows(api):
 async def test_execute_reads_each_task_once_however_many_steps_there_are(
     api, backends, monkeypatch
 ):
-    page_tasks, read = backends.runs.page_tasks, []
+    store = backends.lean().runs
+    page_tasks, read = store.page_tasks, []
 
     async def counted(*arguments):
         read.extend(rows := await page_tasks(*arguments))
         return rows
 
-    monkeypatch.setattr(backends.runs, "page_tasks", counted)
+    monkeypatch.setattr(store, "page_tasks", counted)
     definition = flow(fan_out("fan", "job", list(range(40))), join("all"), wait("hold"))
     executing = asyncio.create_task(api.execute(definition, returnStrategy="BLOCKING_TASK"))
 

@@ -30,6 +30,12 @@ __all__ = [
 ]
 
 
+class WholeRuns:
+    """A run store that fills in large values. To wrap a store, do so beneath this."""
+
+    lean: RunStore
+
+
 @dataclass(frozen=True)
 class Backends:
     catalog: Catalog
@@ -44,8 +50,7 @@ class Backends:
     lags: Callable[[], dict[str, int]] = dict
     # Absent in a cluster that keeps large values in its run store.
     blobs: Blobs | None = None
-    lean_runs: RunStore | None = None
 
     def lean(self) -> "Backends":
         """For a reader that fetches large values only if it needs them: it is given stubs."""
-        return replace(self, runs=self.lean_runs) if self.lean_runs else self
+        return replace(self, runs=self.runs.lean) if isinstance(self.runs, WholeRuns) else self

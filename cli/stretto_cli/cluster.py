@@ -4,8 +4,10 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 
 from stretto_access.tokens import read_credential
+from stretto_cli.archiving import open_archive
 from stretto_cli.config import Config
 from stretto_cli.engine import alongside
 from stretto_cli.entrances import open_entrance
@@ -53,12 +55,12 @@ async def cluster_backends(config: Config) -> AsyncIterator[Backends]:
         )
         if config.s3:
             threshold = (config.payloads or PayloadSettings()).threshold_bytes
-            blobs = ObjectBlobs(S3Objects(config.s3), threshold)
+            blobs = ObjectBlobs(objects := S3Objects(config.s3), threshold)
             try:
                 await blobs.check()
             except Unavailable as error:
                 logger.warning("Large values will have to wait: %s", error)
-            backends = with_blobs(backends, blobs)
+            backends = with_blobs(replace(backends, archive=open_archive(objects, None)), blobs)
         yield backends
 
 

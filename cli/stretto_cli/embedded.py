@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
+from stretto_cli.archiving import ArchiveSettings, folder_objects, open_archive
 from stretto_cli.engine import alongside
 from stretto_cli.indexer_process import keep_indexing
 from stretto_control_plane.plane import ControlPlane
@@ -16,11 +17,11 @@ from stretto_control_plane.web import serve_http
 from stretto_evaluator.desk import Desk
 from stretto_evaluator.loop import Evaluator
 from stretto_evaluator.toolkit import open_toolkit
+from stretto_indexer.archive import FILLED
 from stretto_model.extensions import Extensions
 from stretto_serving.admission import Entrance
 from stretto_storage.blobs import ObjectBlobs
 from stretto_storage.memory import MemoryBus, MemorySignalQueue, MemoryTaskQueues
-from stretto_storage.objects import FolderObjects
 from stretto_storage.ports import Backends
 from stretto_storage.spilling import with_blobs
 from stretto_storage.sqlite import (
@@ -38,8 +39,14 @@ _DRAIN_SECONDS = 0.2
 
 @asynccontextmanager
 async def embedded_backends(
-    folder: Path, grace_seconds: float, *, indexed: bool = False
+    folder: Path,
+    grace_seconds: float,
+    *,
+    indexed: bool = False,
+    archive: ArchiveSettings | None = None,
 ) -> AsyncIterator[Backends]:
+    """It is the indexer that archives."""
+    assert indexed or not archive
     changed = asyncio.Event()
     async with open_database(folder) as database:
         backends = Backends(
@@ -49,8 +56,11 @@ async def embedded_backends(
             MemoryTaskQueues(round(grace_seconds * 1000)),
             MemoryBus(),
         )
-        objects = FolderObjects(folder / "objects")
+        objects = folder_objects(folder)
+        backends = replace(backends, archive=open_archive(objects, archive))
         backends = with_blobs(backends, ObjectBlobs(objects))
+        if not archive:
+            objects.delete([FILLED])
         if not indexed:
             # It would miss what happens now. The next start with an index makes a new one.
             drop_search_index(folder)
@@ -60,7 +70,9 @@ async def embedded_backends(
             some_runs = await anext(backends.runs.all_runs(), None)
             if not (some_runs or index.is_filled()):
                 index.mark_filled()
-            async with alongside(keep_indexing(folder, log, changed)):
+            async with alongside(
+                keep_indexing(folder, log, changed, archive.batch_seconds if archive else 0)
+            ):
                 yield replace(backends, search=index, lags=log.lags)
 
 

@@ -13,8 +13,11 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from stretto_indexer.loop import Indexer, Patience
+from stretto_cli.archiving import embedded_consumer, folder_objects
+from stretto_indexer.loop import Consumer, Indexer, Patience
 from stretto_indexer.search import SearchConsumer
+from stretto_storage.archived import HotOrArchived
+from stretto_storage.iceberg.reader import IcebergReader
 from stretto_storage.sqlite import (
     Database,
     SqliteRunStore,
@@ -36,10 +39,11 @@ async def embedded_search(
     """Only reads the store, so a server may be using it."""
     async with read_database(folder) as database:
         with open_search_index(folder) as index:
-            yield database, index, SearchConsumer(index, [SqliteRunStore(database)])
+            runs = HotOrArchived(SqliteRunStore(database), IcebergReader(folder_objects(folder)))
+            yield database, index, SearchConsumer(index, [runs])
 
 
-async def _index(folder: Path) -> None:
+async def _index(folder: Path, archive_seconds: float) -> None:
     async with embedded_search(folder) as (database, index, search):
         with open_change_log(database, folder) as log:
 
@@ -52,7 +56,12 @@ async def _index(folder: Path) -> None:
             asyncio.get_running_loop().add_reader(sys.stdin, hear)
             os.nice(_NICENESS)
             async with asyncio.TaskGroup() as group:
-                group.create_task(Indexer(log, [search]).run())
+                consumers: list[Consumer] = [search]
+                if archive_seconds:
+                    archive = embedded_consumer(folder, SqliteRunStore(database), archive_seconds)
+                    consumers.append(archive)
+                    group.create_task(archive.run())
+                group.create_task(Indexer(log, consumers).run())
                 if not index.is_filled():
                     await Patience("Filling the search index").until_done(search.reindex)
                     index.mark_filled()
@@ -65,4 +74,4 @@ def main() -> None:
         logging.root.handlers[0].setFormatter(JsonLines("stretto-indexer"))
     # The indexer of a server that was killed may still be finishing a write.
     with FileLock(folder / "indexer.lock"):
-        asyncio.run(_index(folder))
+        asyncio.run(_index(folder, float(sys.argv[2])))

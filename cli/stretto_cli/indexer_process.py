@@ -16,18 +16,21 @@ logger = logging.getLogger(__name__)
 
 # The child finds packages where its parent does, and never in the current folder.
 _BOOT = (
-    "import sys; sys.path[:] = sys.argv[2:]; from stretto_cli.embedded_indexer import main; main()"
+    "import sys; sys.path[:] = sys.argv[3:]; from stretto_cli.embedded_indexer import main; main()"
 )
 _SECONDS_BETWEEN_WAKES = 0.25
 _SECONDS_BETWEEN_TRIMS = 5
 _RESTART_SECONDS = 1
 
 
-async def keep_indexing(folder: Path, log: SqliteChangeLog, changed: asyncio.Event) -> NoReturn:
+async def keep_indexing(
+    folder: Path, log: SqliteChangeLog, changed: asyncio.Event, archive_seconds: float
+) -> NoReturn:
+    """With 0 for `archive_seconds`, nothing is archived."""
     while True:
         # Not the event loop's own call: uvloop's runs fork handlers, which disturb gRPC.
         child = subprocess.Popen(  # noqa: ASYNC220
-            [sys.executable, "-P", "-c", _BOOT, folder, *sys.path],
+            [sys.executable, "-P", "-c", _BOOT, folder, str(archive_seconds), *sys.path],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             # Ctrl-C is for the server.

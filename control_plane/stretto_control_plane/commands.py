@@ -8,6 +8,7 @@ from stretto_control_plane.evaluators import Evaluators
 from stretto_control_plane.queries import Queries
 from stretto_control_plane.sender import Sender, request_id_or_new
 from stretto_evaluator.freezer import Freezer
+from stretto_model import commands as asks
 from stretto_model import payloads
 from stretto_model.arguments import check_range, check_text
 from stretto_model.commands import (
@@ -21,20 +22,35 @@ from stretto_model.commands import (
     Skip,
     Terminate,
 )
-from stretto_model.errors import InvalidArgument, NotFound, StrettoError, WrongState, no_such_run
+from stretto_model.errors import (
+    InvalidArgument,
+    NotFound,
+    NotSupported,
+    StrettoError,
+    WrongState,
+    no_such_run,
+)
 from stretto_model.keys import RunKey, run_key, task_address
 from stretto_model.limits import MAX_BULK, MAX_REASON_LENGTH
 from stretto_model.messages import Answer
 from stretto_model.payloads import EMPTY
 from stretto_model.statuses import OPEN_RUN
+from stretto_storage.ports.archive import Archive
+from stretto_storage.trays import Trays
 
 _BULK_AT_ONCE = 100
 
 
 class Commands:
     def __init__(
-        self, sender: Sender, queries: Queries, freezer: Freezer, evaluators: Evaluators
+        self,
+        sender: Sender,
+        queries: Queries,
+        freezer: Freezer,
+        evaluators: Evaluators,
+        archive: Archive | None,
     ) -> None:
+        self._archive = archive
         self._sender = sender
         self._queries = queries
         self._freezer = freezer
@@ -112,6 +128,22 @@ class Commands:
         await self._sender.send(key, Delete(request_id_or_new(request_id)))
         with suppress(NotFound):
             await self._queries.until(key, lambda _: False)
+        # Without an indexer nothing tells the archive, which may have it from earlier days.
+        archive = self._archive
+        if archive and not archive.is_written:
+            await Trays(archive.objects).note_deletion(key)
+
+    def require_archive(self) -> None:
+        if not (self._archive and self._archive.is_written):
+            raise NotSupported(
+                "This server keeps no archive. Switch that on, or pass archiveWorkflow=false to "
+                "delete for good."
+            )
+
+    async def archive(self, key: RunKey, request_id: str) -> None:
+        """An ended run leaves the hot store after the archive's next batch, and stays readable."""
+        self.require_archive()
+        await self._send(key, asks.Archive(request_id_or_new(request_id)))
 
     async def evaluate_now(self, key: RunKey) -> None:
         await self._evaluators.evaluate_now(key)

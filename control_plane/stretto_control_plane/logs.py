@@ -7,12 +7,14 @@ from stretto_model.clock import now_ms
 from stretto_model.keys import TaskAddress, no_such_task, task_address
 from stretto_model.limits import MAX_LOG_LINE_LENGTH
 from stretto_model.records import LogLine
-from stretto_storage.ports import RunStore
+from stretto_storage.archived import with_archived_runs
+from stretto_storage.ports import Backends
 
 
 class Logs:
-    def __init__(self, store: RunStore) -> None:
-        self._store = store
+    def __init__(self, backends: Backends) -> None:
+        self._store = backends.lean().runs
+        self._anywhere = with_archived_runs(backends).lean().runs
 
     async def append(self, namespace: str, lines: Sequence[tuple[str, LogLine]]) -> int:
         """Each line comes with its task's id, and a time of 0 means now.
@@ -33,6 +35,6 @@ class Logs:
         address = task_address(namespace, task_id)
         if address is None or await self._store.read_runs([address.run]) == [None]:
             raise no_such_task(task_id)
-        if await self._store.read_tasks([address]) == [None]:
+        if await self._anywhere.read_tasks([address]) == [None]:
             raise no_such_task(task_id)
-        return await self._store.read_logs(address)
+        return await self._anywhere.read_logs(address)

@@ -17,6 +17,7 @@ from stretto_control_plane.logs import Logs
 from stretto_control_plane.namespaces import Namespaces
 from stretto_control_plane.queries import Queries
 from stretto_control_plane.repair import Repair
+from stretto_control_plane.retention import Retention
 from stretto_control_plane.search import Search
 from stretto_control_plane.sender import Sender
 from stretto_control_plane.starts import Starts
@@ -57,14 +58,15 @@ class ControlPlane:
         self.evaluators = evaluators
         self.dispatcher = Dispatcher(backends)
         self.definitions = Definitions(backends.catalog, toolkit)
-        self.logs = Logs(backends.runs)
+        self.logs = Logs(backends)
         self.search = Search(backends.search)
         self.lags = backends.lags
         self.queries = queries = Queries(backends, toolkit.blueprints, self._listeners, evaluators)
         self.browser = Browser(backends, toolkit.blueprints, evaluators)
         self.starts = Starts(backends, toolkit, sender, queries)
-        self.commands = Commands(sender, queries, toolkit.freezer, evaluators)
+        self.commands = Commands(sender, queries, toolkit.freezer, evaluators, backends.archive)
         self.namespaces = Namespaces(sender, queries)
+        self.retention = Retention(backends, sender)
         self.updates = Updates(sender, queries, self.dispatcher)
         events = Events(
             backends.catalog, toolkit.sandbox, self.starts, self.commands, self.updates, self.logs
@@ -79,6 +81,7 @@ class ControlPlane:
             group.create_task(self.dispatcher.run())
             group.create_task(self._listeners.run())
             group.create_task(self.repair.run())
+            group.create_task(self.retention.run())
             group.create_task(self.system_worker.run())
             group.create_task(hooks.watch(self._gauges))
 

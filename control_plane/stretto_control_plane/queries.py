@@ -24,6 +24,7 @@ from stretto_model.records import INPUT_NOTE, Kind, Run, TaskRow
 from stretto_model.remaining import Queue, Remaining
 from stretto_model.statuses import OPEN_RUN, WorkflowStatus
 from stretto_model.steps import Reading
+from stretto_storage.archived import with_archived_runs
 from stretto_storage.ports import Attendee, Backends
 from stretto_storage.ports.facts import complete
 from stretto_storage.ports.large_values import whole_row
@@ -62,6 +63,7 @@ class Queries:
         listeners: Listeners,
         evaluators: Evaluators,
     ) -> None:
+        backends = with_archived_runs(backends)
         self._backends = backends.lean()
         self._whole = backends.runs
         self._blueprints = blueprints

@@ -20,6 +20,7 @@ from stretto_model.records import Kind, TaskRow
 from stretto_model.remaining import Remaining, WaitReason, WorkCounts, WorkItem, WorkState
 from stretto_model.statuses import SUCCESSFUL, TaskStatus
 from stretto_model.steps import Reading
+from stretto_storage.archived import with_archived_runs
 from stretto_storage.ports import Backends
 from stretto_storage.ports.facts import complete
 
@@ -32,7 +33,7 @@ class Inspector:
     def __init__(
         self, backends: Backends, blueprints: BlueprintCache, clock: Clock = now_ms
     ) -> None:
-        self._backends = backends.lean()
+        self._backends = with_archived_runs(backends).lean()
         self._blueprints = blueprints
         self._clock = clock
 

@@ -37,7 +37,10 @@ def changes_of_steps(steps: Iterable[Step]) -> list[Change]:
             continue
         keys = [task.key for task in writes.tasks]
         keys += writes.seals
-        if record := writes.record:
+        if (record := writes.record) and record.archived_in:
+            # It has only moved.
+            continue
+        if record:
             # A restart on a newer definition may mask what earlier attempts show.
             changes.append(Change(step.run, keys, True, bool(record.turn and record.masked_fields)))
         elif writes.deleted:

@@ -99,6 +99,16 @@ class Delete(_Command):
     pass
 
 
+class Archive(_Command):
+    """Leave the hot store once archived, whatever the retention."""
+
+
+class Evict(_Command):
+    """Leave the hot store. The request id names the batch that has a whole copy of this turn."""
+
+    turn: int
+
+
 class Stop(_Command):
     """From a parent. It also keeps a run that has not started from ever starting."""
 
@@ -141,6 +151,8 @@ Command = (
     | Skip
     | Mail
     | Delete
+    | Archive
+    | Evict
     | Stop
     | Revive
     | Apply

@@ -5,6 +5,8 @@ MIB = 1024 * 1024
 # A value of 64 MiB, and what is wired around it.
 MAX_PAYLOAD_BYTES = 65 * MIB
 DEFAULT_BLOB_THRESHOLD = 512 * 1024
+DEFAULT_ARCHIVE_BATCH_SECONDS = 300.0
+LONGEST_ARCHIVE_WRITE_MS = 12 * 3_600_000
 MAX_DEFINITION_BYTES = 16 * MIB
 # A task can carry an input, an output and a late output.
 MAX_MESSAGE_BYTES = 3 * MAX_PAYLOAD_BYTES + MIB

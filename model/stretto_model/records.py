@@ -69,6 +69,10 @@ class Run(Struct, array_like=True, omit_defaults=True, gc=False):
     queued: Ticket | None = None
     # The W3C context of the span that started it, if that was sampled.
     traceparent: str = ""
+    # It is to leave the hot store as soon as it is archived.
+    archive_asked: bool = False
+    # Its batch in the archive, once only this record and the header are left of it here.
+    archived_in: str = ""
 
     @property
     def parent(self) -> Starter | None:

@@ -59,6 +59,14 @@ class NeedBlobs(Struct):
     owner: str = ""
 
 
+class NeedArchivedNote(Struct):
+    """Answered with bytes, or None, from a run that has left the hot store."""
+
+    run_id: str
+    run: Run
+    name: str
+
+
 class NeedServedQueues(Struct):
     """Answered with the set of queues that have a worker."""
 
@@ -131,7 +139,7 @@ StoredNeed = (
 # These may take seconds, and only an evaluator can answer them.
 SlowNeed = NeedBlueprint | NeedScript | NeedDecision
 # Other runs should not wait for these.
-LoneNeed = SlowNeed | NeedBlobs
+LoneNeed = SlowNeed | NeedBlobs | NeedArchivedNote
 Need = StoredNeed | LoneNeed
 
 # A pure computation about one run that pauses whenever it needs stored facts.
@@ -139,11 +147,13 @@ Reading = Generator[Need, Any, T]
 
 
 class Erasure(Struct, array_like=True):
-    """How large a deleted run was, and which slice of it is next."""
+    """How large a deleted or archived run was, and which slice of it is next."""
 
     rows: int
     steps: int
     part: int = 0
+    # The run goes on in the archive, which refers to them.
+    keeps_blobs: bool = False
 
 
 class Writes(Struct, array_like=True):

@@ -58,7 +58,7 @@ class LeanRunStore:
         return await self._store.write_results(results)
 
     async def erase(self, run: RunKey, erasure: Erasure) -> bool:
-        if done := await self._store.erase(run, erasure):
+        if (done := await self._store.erase(run, erasure)) and not erasure.keeps_blobs:
             await self._blobs.erase(run)
         return done
 

@@ -98,6 +98,16 @@ async def test_a_later_step_replaces_a_note(store, commit, run):
     assert await store.read_notes([(run, "tally")]) == [b"10"]
 
 
+async def test_all_notes_are_listed_once_as_they_are_now(store, commit, run, other_run):
+    many = {f"ref:{n}": bytes([n]) * 4096 for n in range(70)}
+    await commit(run, notes=many | {"input": b"{}", "tally:n1": b"old"})
+    await commit(run, notes={"tally:n1": b"new", "variables": b""})
+    await commit(other_run, notes={"output": b"{}"})
+    listed = [each async for page in store.all_notes(run) for each in page]
+    expected = many | {"input": b"{}", "tally:n1": b"new", "variables": b""}
+    assert sorted(listed) == sorted(expected.items())
+
+
 async def test_sealed_beats_a_result_which_beats_progress_in_any_order(store, commit, run):
     task = a_task(1)
     address = TaskAddress(run, task.key)

@@ -19,6 +19,7 @@ from stretto_cli.extensions import load_extensions
 from stretto_cli.files import load_tasks
 from stretto_cli.output import say
 from stretto_cli.running import log_to_stderr, perform, reported, until_stopped
+from stretto_model.limits import DEFAULT_ARCHIVE_BATCH_SECONDS
 
 
 def _file(help: str) -> Any:
@@ -51,7 +52,20 @@ def dev(
         ),
     ] = 10.0,
     environment: options.Environment = None,
-    index: Annotated[bool, typer.Option(help="Keep a search index.")] = True,
+    index: Annotated[bool, typer.Option(help="Keep a search index and an archive.")] = True,
+    archive_every: Annotated[
+        float | None,
+        typer.Option(
+            min=0,
+            max=86_400,
+            metavar="SECONDS",
+            help=f"0 for no archive. {DEFAULT_ARCHIVE_BATCH_SECONDS:g} by default.",
+        ),
+    ] = None,
+    retention_days: Annotated[
+        float | None,
+        typer.Option(min=0, max=36_500, help="After these, an ended run is only in the archive."),
+    ] = None,
     host: Annotated[str, typer.Option(help="Any but loopback needs tokens and TLS.")] = LOOPBACK,
     token_file: Annotated[str | None, _file("Admit only its tokens.")] = None,
     router_token_file: Annotated[str | None, _file("Admit only the routers that it lists.")] = None,
@@ -63,16 +77,18 @@ def dev(
     ] = False,
 ) -> None:
     """Run a server on this machine. It needs nothing but Python."""
+    from stretto_cli.archiving import dev_settings
     from stretto_cli.embedded import embedded_backends, serve_engine
     from stretto_cli.entrances import open_entrance
 
     async def serve() -> None:
+        archive = dev_settings(archive_every, retention_days, indexed=index)
         tls = _server_tls(tls_certificate, tls_key, tls_client_ca)
         listening = Listening(host=host, tls=tls, proxy_ends_tls=proxy_ends_tls)
         entrance = open_entrance(listening, users=token_file, peers=router_token_file)
         extensions = load_extensions(environment or [])
         async with (
-            embedded_backends(data, worker_grace, indexed=index) as backends,
+            embedded_backends(data, worker_grace, indexed=index, archive=archive) as backends,
             serve_engine(backends, grpc_port, http_port, extensions, entrance) as (grpc, http),
         ):
             collect_garbage_less_often()

@@ -22,7 +22,7 @@ from stretto_model.errors import (
 from stretto_model.limits import MAX_EARLY_SIGNALS
 from stretto_model.messages import Answer
 from stretto_model.statuses import OPEN_RUN, WorkflowStatus
-from stretto_model.steps import Reading
+from stretto_model.steps import Erasure, Reading
 
 _REMEMBERED_COMMANDS = 16
 
@@ -72,6 +72,8 @@ def restart_deadline(draft: Draft) -> None:
 
 def _apply(draft: Draft, command: Command) -> Reading[bool]:
     status, has_ended = _status(draft), draft.run.status not in OPEN_RUN
+    if draft.run.archived_in and not isinstance(command, asks.Delete):
+        return _refuse_archived(draft, command)
     match command:
         case asks.Pause():
             _require(draft, status in OPEN_RUN, "paused")
@@ -114,7 +116,33 @@ def _apply(draft: Draft, command: Command) -> Reading[bool]:
         case asks.Delete():
             draft.end(WorkflowStatus.TERMINATED, "It was deleted.", rescue=False)
             draft.header.doomed = True
+        case asks.Archive():
+            _require(draft, has_ended, "archived")
+            draft.run.archive_asked = draft.record_changed = True
+        case asks.Evict():
+            return _evict(draft, command)
     return True
+
+
+def _evict(draft: Draft, command: asks.Evict) -> bool:
+    header, run = draft.header, draft.run
+    if run.status in OPEN_RUN or run.turn != command.turn or header.leaving or header.rescues:
+        return False
+    run.archived_in, draft.record_changed = command.request_id, True
+    header.agenda, header.mail = [], []
+    header.erasure = Erasure(header.rows, header.step + 1, keeps_blobs=True)
+    return True
+
+
+def _refuse_archived(draft: Draft, command: Command) -> bool:
+    """Raises, unless the command comes from the engine or asks for what is so already."""
+    from_child = isinstance(command, asks.Retry) and command.for_child
+    if from_child or isinstance(command, asks.Archive | asks.Evict | asks.Revive | asks.Review):
+        return False
+    raise WrongState(
+        f"The workflow {draft.key.id} is archived, so it can only be read or deleted. "
+        "Start another with its input."
+    )
 
 
 def _start_again(draft: Draft, subject: str, start: Start) -> Answer:

@@ -120,5 +120,5 @@ def _advance(draft: Draft, signals: Sequence[Signal]) -> Reading[None]:
         yield from agenda.work(draft, with_output=True)
     if header.remind_at and not (header.ending or header.leaving or header.rescues):
         header.remind_at = 0
-    if header.doomed:
+    if header.doomed or header.erasure:
         yield from existence.delete(draft)

@@ -48,14 +48,18 @@ def open_up(draft: Draft) -> Reading[None]:
 
 
 def delete(draft: Draft) -> Reading[None]:
-    """First the record goes, so that the run is not seen again. Later steps erase the rest."""
+    """First the record goes, so that the run is not seen again. Later steps erase the rest.
+
+    An archived run is erased in the same way, once its record says where it has gone.
+    """
     header = draft.header
-    if header.erasure:
+    if header.erasure and not draft.record_changed:
         if (yield NeedErasing(header.erasure)):
             header.erasure = None
         else:
             header.erasure.part += 1
-    elif not (header.deleted or draft.run.status in OPEN_RUN or header.leaving or header.rescues):
+    is_busy = header.erasure or draft.run.status in OPEN_RUN or header.leaving or header.rescues
+    if header.doomed and not (header.deleted or is_busy):
         # Only what tells a repeated request from a new one stays.
         draft.header = Header(
             _blank(draft.run.blueprint),

@@ -127,7 +127,7 @@ def _take_changes(draft: Draft, command: Restart | Rerun) -> Reading[None]:
 def _reopen(draft: Draft) -> None:
     header, run = draft.header, draft.run
     run.status, run.reason, run.ended_at, run.output_of = WorkflowStatus.RUNNING, "", 0, ""
-    run.turn, run.reopened_at = run.turn + 1, draft.now
+    run.turn, run.reopened_at, run.archive_asked = run.turn + 1, draft.now, False
     header.deferred_failure, header.has_loose_ends, header.opening = "", False, True
     draft.record_changed = True
 

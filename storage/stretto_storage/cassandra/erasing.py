@@ -7,11 +7,13 @@ from msgspec import msgpack
 from stretto_model.steps import Erasure
 from stretto_storage.cassandra import layout
 from stretto_storage.cassandra.cells import Cells, Table
+from stretto_storage.cassandra.headers import read_summaries
 from stretto_storage.cassandra.values import unpack
 
 # The id is never used again, so this may hide every write, even one that is still on its way.
 _FOR_GOOD = 2**62
 _PAGE = 256
+_NOTES_AT_ONCE = 32
 
 
 async def erase(cells: Cells, run_home: str, erasure: Erasure) -> bool:
@@ -27,10 +29,28 @@ async def erase(cells: Cells, run_home: str, erasure: Erasure) -> bool:
     return bucket + 1 >= order_buckets
 
 
+async def note_names(cells: Cells, run_home: str) -> AsyncIterator[list[str]]:
+    """All of a run's, found as erasing finds them."""
+    async for page in _pages(cells, Table.NOTES, run_home):
+        yield [name for name, _ in page]
+    [(summary, _)] = await read_summaries(cells, [run_home])
+    seen: set[str] = set()
+    for step in range(0, summary.number + 1 if summary else 0, layout.STEPS_PER_JOURNAL_BUCKET):
+        async for page in _pages(cells, Table.JOURNAL, layout.journal_partition(run_home, step)):
+            names = sorted(await _names_in(cells, run_home, page) - seen)
+            seen.update(names)
+            for start in range(0, len(names), _NOTES_AT_ONCE):
+                yield names[start : start + _NOTES_AT_ONCE]
+
+
+async def _names_in(cells: Cells, run_home: str, journal: list[tuple[str, bytes]]) -> set[str]:
+    lists = await unpack(cells, [value for _, value in journal], [run_home] * len(journal))
+    return {name for each in lists if each for name in msgpack.decode(each)}
+
+
 async def _erase_steps(cells: Cells, run_home: str, journal: str) -> None:
     async for page in _pages(cells, Table.JOURNAL, journal):
-        lists = await unpack(cells, [value for _, value in page], [run_home] * len(page))
-        names = {name for each in lists if each for name in msgpack.decode(each)}
+        names = await _names_in(cells, run_home, page)
         await _drop(cells, (layout.note_spot(run_home, name)[:2] for name in names))
     await _drop(cells, [(Table.JOURNAL, journal), (Table.NOTES, run_home)])
     await _erase_attachments(cells, journal)

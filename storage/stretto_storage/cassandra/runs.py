@@ -61,6 +61,11 @@ class CassandraRunStore:
         spots = [layout.note_spot(home, name) for home, (_, name) in zip(homes, notes, strict=True)]
         return await unpack(self._cells, await self._cells.read(spots), homes)
 
+    async def all_notes(self, run: RunKey) -> AsyncIterator[list[tuple[str, bytes]]]:
+        async for names in erasing.note_names(self._cells, layout.home(run)):
+            values = await self.read_notes([(run, name) for name in names])
+            yield [(name, value or b"") for name, value in zip(names, values, strict=True)]
+
     async def page_tasks(self, run: RunKey, after_seq: int, limit: int) -> list[TaskRow]:
         seq = after_seq + 1
         listed = await self._cells.scan(

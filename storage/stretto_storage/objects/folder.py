@@ -1,12 +1,13 @@
 """Objects as files."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from stretto_storage.objects.base import StoredObjects
+from stretto_storage.ports.objects import Listed
 
 if TYPE_CHECKING:
     from obstore.store import LocalStore
@@ -30,10 +31,14 @@ class FolderObjects(StoredObjects):
     def create(self, path: str, data: bytes) -> bool:
         return self._write(path, data, overwrite=False)
 
+    def under(self, folder: str) -> Iterator[Listed]:
+        # Servers keep asking about folders that may never exist.
+        return super().under(folder) if (self._folder / folder).is_dir() else iter(())
+
     def delete(self, paths: Sequence[str]) -> None:
-        with self._translated():
-            for path in paths:
-                with suppress(FileNotFoundError):
+        for path in paths:
+            if (self._folder / path).exists():
+                with self._translated(), suppress(FileNotFoundError):
                     self._store.delete(path)
 
     def _write(self, path: str, data: bytes, *, overwrite: bool) -> bool:

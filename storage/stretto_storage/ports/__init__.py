@@ -7,6 +7,7 @@ an adapter raises `Unavailable`, and a write may still take effect.
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from stretto_storage.ports.archive import Archive
 from stretto_storage.ports.catalog import Catalog, Shelf
 from stretto_storage.ports.objects import Blobs
 from stretto_storage.ports.queues import Attendee, Bus, Lease, Presence, SignalQueue, TaskQueues
@@ -50,6 +51,7 @@ class Backends:
     lags: Callable[[], dict[str, int]] = dict
     # Absent in a cluster that keeps large values in its run store.
     blobs: Blobs | None = None
+    archive: Archive | None = None
 
     def lean(self) -> "Backends":
         """For a reader that fetches large values only if it needs them: it is given stubs."""

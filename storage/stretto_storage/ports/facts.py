@@ -10,6 +10,7 @@ from stretto_model.records import Run
 from stretto_model.steps import (
     DELETED,
     Need,
+    NeedArchivedNote,
     NeedBlobs,
     NeedErasing,
     NeedNotes,
@@ -23,6 +24,7 @@ from stretto_model.steps import (
     Reading,
 )
 from stretto_storage.ports import Backends, RunStore, Shelf
+from stretto_storage.ports.archive import copy_of
 from stretto_storage.ports.large_values import required
 
 T = TypeVar("T")
@@ -79,6 +81,9 @@ async def _answer_alone(backends: Backends, run: RunKey, need: Need) -> Any:
             return await required(backends.blobs).read(
                 RunKey(run.namespace, owner or run.id), names
             )
+        case NeedArchivedNote(run_id, record, name):
+            copy = copy_of(RunKey(run.namespace, run_id), record)
+            return (await required(backends.archive).reader.read_notes(copy, [name]))[0]
         case NeedTaskDefinitions(names):
             return await backends.catalog.get_each(run.namespace, Shelf.TASKS, names)
         case NeedServedQueues():

@@ -1,5 +1,7 @@
 """Makes records lean, and whole again."""
 
+from typing import TypeVar
+
 from msgspec import structs
 
 from stretto_model import stubs
@@ -11,6 +13,8 @@ from stretto_model.steps import NeedBlobs, Reading
 from stretto_model.stubs import MARK
 from stretto_storage.ports.objects import Blobs
 
+T = TypeVar("T")
+
 _PAYLOAD_FIELDS = {
     Start: ("input",),
     Restart: ("input",),
@@ -19,13 +23,13 @@ _PAYLOAD_FIELDS = {
 }
 
 
-def required(blobs: Blobs | None) -> Blobs:
-    if blobs is None:
+def required(part: T | None) -> T:
+    if part is None:
         raise Unavailable(
-            "A value lies in the blob store, and this server has none. "
+            "What is needed lies on S3, which this server does not know. "
             "Give it the [s3] table that the others have."
         )
-    return blobs
+    return part
 
 
 async def read_blobs(blobs: Blobs | None, run: RunKey, reading: Reading[bytes]) -> bytes:

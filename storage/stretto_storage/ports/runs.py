@@ -53,6 +53,9 @@ class RunStore(Protocol):
 
     async def read_notes(self, notes: Sequence[tuple[RunKey, str]]) -> list[bytes | None]: ...
 
+    def all_notes(self, run: RunKey) -> AsyncIterator[list[tuple[str, bytes]]]:
+        """Each name once, with its value, a page at a time."""
+
     async def page_tasks(self, run: RunKey, after_seq: int, limit: int) -> list[TaskRow]:
         """The next rows by `seq`. There may be fewer than `limit`; only the end gives none."""
 

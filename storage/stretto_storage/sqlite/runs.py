@@ -142,6 +142,17 @@ class SqliteRunStore:
         )
         return [row[0] if row else None for row in rows]
 
+    async def all_notes(self, run: RunKey) -> AsyncIterator[list[tuple[str, bytes]]]:
+        after = ""
+        while rows := self._database.read(
+            "SELECT name, value FROM notes"
+            " WHERE namespace = ? AND run = ? AND name > ? ORDER BY name",
+            (run.namespace, run.id, after),
+            max_bytes=BATCH_BYTES // 8,
+        ):
+            yield rows
+            after = rows[-1][0]
+
     async def page_tasks(self, run: RunKey, after_seq: int, limit: int) -> list[TaskRow]:
         rows = self._database.read(
             f"{_ROWS} AND seq > ? ORDER BY seq LIMIT ?",

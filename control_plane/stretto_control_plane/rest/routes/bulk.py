@@ -51,19 +51,19 @@ async def terminate_each(
 
 @route("DELETE /remove", BulkResponse)
 async def remove_each(call: Call, *, archive_workflow: bool = True, body: list[str]) -> Response:
-    """Delete the workflows with these ids. It needs `archiveWorkflow=false`."""
-    steering.refuse_archive(archive_workflow)
-    return await _each(call, body, steering.remove, archive_workflow=False)
+    """Archive the workflows with these ids, or with `archiveWorkflow=false` delete them."""
+    steering.check_archive(call, archive_workflow)
+    return await _each(call, body, steering.remove, archive_workflow=archive_workflow)
 
 
 @route("DELETE /terminate-remove", BulkResponse)
 async def terminate_and_remove_each(
     call: Call, *, reason: str = "", archive_workflow: bool = True, body: list[str]
 ) -> Response:
-    """End and delete the workflows with these ids. It needs `archiveWorkflow=false`."""
-    steering.refuse_archive(archive_workflow)
+    """End the workflows with these ids, and then archive or delete them."""
+    steering.check_archive(call, archive_workflow)
     command = steering.terminate_and_remove
-    return await _each(call, body, command, reason=reason, archive_workflow=False)
+    return await _each(call, body, command, reason=reason, archive_workflow=archive_workflow)
 
 
 async def _each(

@@ -127,9 +127,9 @@ async def terminate(
 
 @route("DELETE /{workflowId}/remove")
 async def remove(call: Call, workflow_id: str, *, archive_workflow: bool = True) -> Response:
-    """Delete a workflow for good. It needs `archiveWorkflow=false`."""
-    refuse_archive(archive_workflow)
-    await call.plane.commands.delete(call.run(workflow_id), _ANEW)
+    """Archive an ended workflow, or with `archiveWorkflow=false` delete any for good."""
+    commands = call.plane.commands
+    await (commands.archive if archive_workflow else commands.delete)(call.run(workflow_id), _ANEW)
     return answers.empty()
 
 
@@ -137,23 +137,22 @@ async def remove(call: Call, workflow_id: str, *, archive_workflow: bool = True)
 async def terminate_and_remove(
     call: Call, workflow_id: str, *, reason: str = "", archive_workflow: bool = True
 ) -> Response:
-    """End and delete a workflow that has not completed. It needs `archiveWorkflow=false`."""
-    refuse_archive(archive_workflow)
+    """End a workflow that has not completed, and then archive or delete it."""
+    check_archive(call, archive_workflow)
     key = call.run(workflow_id)
     status = (await call.plane.queries.record(key)).status
     if status not in (WorkflowStatus.FAILED, WorkflowStatus.TIMED_OUT):
         await call.plane.commands.terminate(key, _ANEW, reason)
-    await call.plane.commands.delete(key, _ANEW)
-    return answers.empty()
+    return await remove(call, workflow_id, archive_workflow=archive_workflow)
 
 
 async def _is_open(call: Call, key: RunKey) -> bool:
     return (await call.plane.queries.record(key)).status in OPEN_RUN
 
 
-def refuse_archive(asked: bool) -> None:
-    why = "there is no archive to keep a copy in. Pass archiveWorkflow=false to delete for good."
-    refuse(asked, "archiveWorkflow=true, the default,", why)
+def check_archive(call: Call, asked: bool) -> None:
+    if asked:
+        call.plane.commands.require_archive()
 
 
 def refuse_trigger(asked: bool) -> None:

@@ -19,7 +19,7 @@ from stretto_model.errors import InvalidArgument, StrettoError
 from stretto_model.payloads import EMPTY, JsonObject
 from stretto_model.records import OUTPUT_NOTE, Kind, Outcome, Run, Starter, TaskRow
 from stretto_model.statuses import OPEN_RUN, TaskStatus, WorkflowStatus
-from stretto_model.steps import NeedOthersNotes, NeedRuns, Reading
+from stretto_model.steps import NeedArchivedNote, NeedOthersNotes, NeedRuns, Reading
 
 # A run that another started does not know who waits for it.
 _STRANGER_MS = 1_000
@@ -151,7 +151,11 @@ def _outcome(
         return completed(draft, {"workflowId": task.child_id})
     if run.status in OPEN_RUN:
         return None
-    if draft.run.turn and (yield from draft.note(turn_note(task.key))) == b"%d" % run.turn:
+    if (
+        draft.run.turn
+        and not run.archived_in
+        and (yield from draft.note(turn_note(task.key))) == b"%d" % run.turn
+    ):
         if may_revive:
             draft.order(task.child_id, Revive(f"{draft.task_id(task.key)}/{run.turn}", run.turn))
         return None
@@ -159,15 +163,26 @@ def _outcome(
         [draft.facts["output", task.child_id]] = yield NeedOthersNotes(
             [(task.child_id, OUTPUT_NOTE)]
         )
-    theirs = draft.facts["output", task.child_id] or EMPTY
+    theirs = draft.facts["output", task.child_id]
+    if theirs is None and run.starter != _starter(draft, row):
+        theirs = yield from _archived_output(task.child_id)
     status, reason = _STATUS_AFTER[run.status], run.reason
     try:
-        output = payloads.decode((yield from stubs.whole(theirs, task.child_id)))
+        output = payloads.decode((yield from stubs.whole(theirs or EMPTY, task.child_id)))
         stored = encode_payload({"subWorkflowId": task.child_id} | output, "Its output")
     except InvalidArgument as error:
         status, stored, reason = TaskStatus.FAILED_WITH_TERMINAL_ERROR, EMPTY, str(error)
     reason = "" if status is TaskStatus.COMPLETED else reason
     return Outcome(status, draft.now, stored, reason, child_turn=run.turn)
+
+
+def _archived_output(run_id: str) -> Reading[bytes | None]:
+    """A run stays in the hot store for its own parent, and not for others that wait for it."""
+    [run] = yield NeedRuns([run_id])
+    if not (isinstance(run, Run) and run.archived_in):
+        return None
+    output: bytes | None = yield NeedArchivedNote(run_id, run, OUTPUT_NOTE)
+    return output
 
 
 SUB_WORKFLOW = Operator(Kind.CHILD, _act, _prepare)

@@ -1,0 +1,90 @@
+"""Puts the archive together, for a data folder and for a cluster."""
+
+import asyncio
+import logging
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from stretto_indexer.archive import ArchiveConsumer, Archiver
+from stretto_model.errors import InvalidArgument, Unavailable
+from stretto_model.limits import DEFAULT_ARCHIVE_BATCH_SECONDS
+from stretto_storage.iceberg.reader import IcebergReader
+from stretto_storage.objects import FolderObjects
+from stretto_storage.ports.archive import Archive, HotStore
+from stretto_storage.ports.objects import Objects
+from stretto_storage.sqlite import SqliteRunStore, read_database
+
+_BOOT = "import sys; sys.path[:] = sys.argv[2:]; from stretto_cli.archiving import main; main()"
+
+
+class ArchiveSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    batch_seconds: Annotated[float, Meta(ge=0.1, le=86_400)] = DEFAULT_ARCHIVE_BATCH_SECONDS
+    retention_days: Annotated[float, Meta(ge=0, le=36_500)] | None = None
+
+
+def dev_settings(
+    every: float | None, retention_days: float | None, *, indexed: bool
+) -> ArchiveSettings | None:
+    if indexed and every != 0:
+        return ArchiveSettings(max(every or DEFAULT_ARCHIVE_BATCH_SECONDS, 0.1), retention_days)
+    if every or retention_days is not None:
+        raise InvalidArgument(
+            "--no-index and --archive-every 0 switch off the archive, so they cannot go with "
+            "--retention-days or a time between batches."
+        )
+    return None
+
+
+def folder_objects(folder: Path) -> FolderObjects:
+    return FolderObjects(folder / "objects")
+
+
+def open_archive(objects: Objects, settings: ArchiveSettings | None) -> Archive:
+    days = settings.retention_days if settings else None
+    retention_ms = None if days is None else round(days * 86_400_000)
+    return Archive(objects, IcebergReader(objects), bool(settings), retention_ms)
+
+
+def archiver(objects: Objects, store: HotStore) -> Archiver:
+    from stretto_storage.iceberg.writer import IcebergWriter
+
+    return Archiver(objects, store, IcebergWriter(objects))
+
+
+def cluster_consumer(objects: Objects, store: HotStore, seconds: float) -> ArchiveConsumer:
+    write = archiver(objects, store).write
+    return ArchiveConsumer(objects, store, os.urandom(4).hex(), seconds, write)
+
+
+def embedded_consumer(folder: Path, store: HotStore, seconds: float) -> ArchiveConsumer:
+    """Each batch has a process of its own, so pyarrow's memory is in use only for a moment."""
+
+    async def write(slips: list[str]) -> None:
+        command = [sys.executable, "-P", "-c", _BOOT, str(folder), *sys.path]
+        done = await asyncio.to_thread(subprocess.run, command, input="\n".join(slips).encode())
+        if done.returncode:
+            # Each try costs a second of CPU.
+            await asyncio.sleep(min(seconds, 60))
+            raise Unavailable(f"Writing a batch ended with code {done.returncode}.")
+
+    return ArchiveConsumer(folder_objects(folder), store, "embedded", seconds, write)
+
+
+def main() -> None:
+    folder = Path(sys.argv[1])
+    logging.basicConfig(format="%(asctime)s %(levelname)s archiver: %(message)s")
+
+    async def write() -> None:
+        async with read_database(folder) as database:
+            await archiver(folder_objects(folder), SqliteRunStore(database)).write(slips)
+
+    slips = sys.stdin.read().split()
+    try:
+        asyncio.run(write())
+    except Unavailable as error:
+        sys.exit(f"The archive waits: {error}")

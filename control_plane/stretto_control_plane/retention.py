@@ -1,0 +1,116 @@
+"""Takes archived runs out of the hot store, and clears away blobs that no run owns.
+
+Every control plane does this. Doing it twice does no harm.
+"""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+from typing import NoReturn
+
+from stretto_control_plane.sender import Sender
+from stretto_model.clock import now_ms
+from stretto_model.commands import Evict
+from stretto_model.errors import NotFound
+from stretto_model.keys import RunKey
+from stretto_model.records import Run
+from stretto_storage.ports import Backends
+from stretto_storage.ports.archive import Copy
+from stretto_storage.ports.large_values import required
+from stretto_storage.trays import Tray, Trays
+
+logger = logging.getLogger(__name__)
+
+_HOUR_MS = 3_600_000
+_DAY_MS = 24 * _HOUR_MS
+_SHORTEST_PAUSE_MS = 500
+_LEAVING_PAUSE_MS = 2_000
+_AT_ONCE = 50
+
+
+class Retention:
+    def __init__(self, backends: Backends, sender: Sender) -> None:
+        self._backends = backends
+        self._sender = sender
+
+    async def run(self) -> None:
+        """Until cancelled, if there is anything to look after."""
+        archive = self._backends.archive
+        async with asyncio.TaskGroup() as group:
+            if self._backends.blobs:
+                group.create_task(_repeat(self.sweep_blobs, _HOUR_MS, _DAY_MS))
+            if archive and archive.is_written:
+                trays = Trays(archive.objects)
+                pause = _LEAVING_PAUSE_MS
+                group.create_task(_repeat(partial(self._empty, trays, trays.leaving, 0), 0, pause))
+                if (kept := archive.retention_ms) is not None:
+                    pause = min(max(kept // 10, _SHORTEST_PAUSE_MS), _HOUR_MS)
+                    expire = partial(self._empty, trays, trays.archived, kept)
+                    group.create_task(_repeat(expire, 0, pause))
+
+    async def sweep_blobs(self, idle_ms: int = _DAY_MS) -> None:
+        """A start that was refused leaves blobs, and so does a result that races a deletion."""
+        blobs = required(self._backends.blobs)
+        owners = await blobs.owners(now_ms() - idle_ms)
+        for start in range(0, len(owners), _AT_ONCE):
+            keys = owners[start : start + _AT_ONCE]
+            for key, run in zip(keys, await self._backends.runs.read_runs(keys), strict=True):
+                if run is None:
+                    await blobs.erase(key)
+
+    async def _empty(self, trays: Trays, tray: Tray[Copy], delay_ms: int) -> None:
+        for at, slip in await tray.slips():
+            if at + delay_ms > now_ms():
+                return
+            # Parents end after their children, and must leave before them.
+            waiting = sorted(await tray.read(slip), key=lambda copy: -copy.ended_at)
+            while len(left := await self._evict_some(waiting)) < len(waiting):
+                waiting = left
+            if waiting:
+                waited = now_ms() - waiting[0].ended_at
+                pause = min(max(waited // 10, _LEAVING_PAUSE_MS), _DAY_MS)
+                await trays.leaving.put(now_ms() + pause, waiting)
+            await tray.remove([slip])
+
+    async def _evict_some(self, copies: list[Copy]) -> list[Copy]:
+        """Gives those that must stay for now."""
+        staying = []
+        for start in range(0, len(copies), _AT_ONCE):
+            some = copies[start : start + _AT_ONCE]
+            settled = await asyncio.gather(*map(self._evict, some))
+            staying += [copy for copy, done in zip(some, settled, strict=True) if not done]
+        return staying
+
+    async def _evict(self, copy: Copy) -> bool:
+        run = await self._record(copy.run)
+        if run is None or run.archived_in or run.turn != copy.turn:
+            return True
+        # While its parent can be retried or rerun, that can come down to this run.
+        parent = run.parent and await self._record(RunKey(copy.run.namespace, run.parent.run_id))
+        if parent and not parent.archived_in:
+            return False
+        with suppress(NotFound):
+            command = Evict(copy.batch, copy.turn)
+            return (await self._sender.send(copy.run, command)).took_effect
+        return True
+
+    async def _record(self, key: RunKey) -> Run | None:
+        [run] = await self._backends.runs.read_runs([key])
+        return run
+
+
+async def _repeat(work: Callable[[], Awaitable[None]], first_ms: int, pause_ms: int) -> NoReturn:
+    await asyncio.sleep(first_ms / 1000)
+    is_failing = False
+    while True:
+        try:
+            await work()
+            is_failing = False
+        except Exception as error:
+            # Nothing depends on it, so it must not take the server down.
+            if not is_failing:
+                logger.warning("Housekeeping waits: %r", error)
+            is_failing = True
+        await asyncio.sleep(pause_ms / 1000)

@@ -1,0 +1,1 @@
+"""The archive as Iceberg tables. Importing `reader` loads neither pyiceberg nor pyarrow."""

@@ -1,0 +1,72 @@
+"""The archive of ended runs. docs/storage.md tells how a run gets there."""
+
+from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from msgspec import Struct
+
+from stretto_model.keys import RunKey, TaskAddress
+from stretto_model.records import LogLine, Run, TaskRow
+from stretto_storage.ports.changes import RunSource
+from stretto_storage.ports.objects import Objects
+
+
+class Copy(Struct, frozen=True, array_like=True, gc=False):
+    """A run in the archive, as it was at one of its ends."""
+
+    run: RunKey
+    turn: int
+    ended_at: int
+    # Names the files that hold it.
+    batch: str
+
+
+class HotStore(RunSource, Protocol):
+    """`RunStore` explains the methods. Payloads are lean."""
+
+    async def read_logs(self, address: TaskAddress) -> list[LogLine]: ...
+
+    def all_notes(self, run: RunKey) -> AsyncIterator[list[tuple[str, bytes]]]: ...
+
+
+class ArchiveWriter(Protocol):
+    """Any call may be cut short and repeated, also by several processes at once."""
+
+    async def add(self, runs: Mapping[RunKey, Run], store: HotStore) -> list[Copy]:
+        """Writes what is not there yet of these ended runs. The copies that it gives are whole."""
+
+    async def copies(self, runs: Sequence[RunKey]) -> list[Copy]:
+        """Whole or not, and of any day, which makes this slow."""
+
+    async def remove(self, copies: Sequence[Copy]) -> None:
+        """Also from the files."""
+
+    async def tidy(self, older_than: int) -> None:
+        """Removes old files that the tables do not use."""
+
+
+class ArchiveReader(Protocol):
+    """`RunStore` explains the methods."""
+
+    async def read_tasks(self, copy: Copy, keys: Sequence[str]) -> list[TaskRow | None]: ...
+
+    async def page_tasks(self, copy: Copy, after_seq: int, limit: int) -> list[TaskRow]: ...
+
+    async def read_notes(self, copy: Copy, names: Sequence[str]) -> list[bytes | None]: ...
+
+    async def read_logs(self, copy: Copy, key: str) -> list[LogLine]: ...
+
+
+@dataclass(frozen=True)
+class Archive:
+    objects: Objects
+    reader: ArchiveReader
+    # Whether an indexer adds to it. What is there can be read either way.
+    is_written: bool = False
+    # How long after its end a run stays in the hot store. None is for ever.
+    retention_ms: int | None = None
+
+
+def copy_of(key: RunKey, run: Run) -> Copy:
+    return Copy(key, run.turn, run.ended_at, run.archived_in)

@@ -1,0 +1,66 @@
+"""Work that one process leaves for another, as small objects that are named by a time."""
+
+import os
+from collections.abc import Sequence
+from typing import Generic, TypeVar
+
+from msgspec import msgpack
+
+from stretto_model.clock import now_ms
+from stretto_model.keys import RunKey
+from stretto_storage.blobs import in_thread
+from stretto_storage.ports.archive import Copy
+from stretto_storage.ports.objects import Objects
+
+T = TypeVar("T")
+
+# Written before the first batch.
+USED = "archiving/used"
+
+
+class Tray(Generic[T]):
+    """Remove a slip only once its work is done, so that a crash repeats it."""
+
+    def __init__(self, objects: Objects, name: str, kind: type[list[T]]) -> None:
+        self._objects = objects
+        self._folder = f"archiving/{name}"
+        self._decode = msgpack.Decoder(kind).decode
+
+    async def put(self, at: int, items: Sequence[T], mark: str = "") -> None:
+        if items:
+            path = f"{self._folder}/{at:013}-{os.urandom(8).hex()}-{mark}"
+            await in_thread(self._objects.put, path, msgpack.encode(items))
+
+    async def slips(self) -> list[tuple[int, str]]:
+        """The time and path of each, oldest first. A path ends with its mark."""
+        paths = await in_thread(lambda: [each.path for each in self._objects.under(self._folder)])
+        times = (path.rpartition("/")[2][:13] for path in paths)
+        return sorted(
+            (int(at), path) for at, path in zip(times, paths, strict=True) if at.isdigit()
+        )
+
+    async def read(self, path: str) -> list[T]:
+        """Nothing, if another process has dealt with it."""
+        data = await in_thread(self._objects.get, path)
+        return self._decode(data) if data else []
+
+    async def remove(self, paths: Sequence[str]) -> None:
+        await in_thread(self._objects.delete, paths)
+
+
+class Trays:
+    def __init__(self, objects: Objects) -> None:
+        self._objects = objects
+        # Runs that have ended, been reopened or been deleted, by when that was seen.
+        self.changed = Tray(objects, "changed", list[RunKey])
+        # Whole copies, by the end of the latest.
+        self.archived = Tray(objects, "archived", list[Copy])
+        # Whole copies of runs that are to leave the hot store, by when to try.
+        self.leaving = Tray(objects, "leaving", list[Copy])
+
+    async def note_deletion(self, run: RunKey) -> None:
+        if await self.were_used():
+            await self.changed.put(now_ms(), [run])
+
+    async def were_used(self) -> bool:
+        return await in_thread(self._objects.exists, USED)

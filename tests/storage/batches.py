@@ -1,0 +1,125 @@
+"""Plays the indexer's part in archiving, and reads the tables as another program would."""
+
+from io import BytesIO
+
+import pyarrow.parquet
+from pyiceberg.table import StaticTable
+
+from stretto_cli.archiving import archiver
+from stretto_model.clock import now_ms
+from stretto_model.keys import RunKey
+from stretto_storage.iceberg.writer import IcebergWriter
+from stretto_storage.trays import Trays
+from support.services import unique
+from support.waiting import eventually
+
+TABLES = ("workflows", "tasks", "notes")
+
+
+def open_table(url, name, s3=None):
+    """As docs/storage.md shows."""
+    properties = s3 and {
+        "s3.endpoint": s3.endpoint,
+        "s3.region": s3.region,
+        "s3.access-key-id": s3.access_key_id,
+        "s3.secret-access-key": s3.secret_access_key,
+    }
+    return StaticTable.from_metadata(f"{url}/archive/{name}", properties or {})
+
+
+class Crash(BaseException):
+    pass
+
+
+class Mortal:
+    """Objects whose user dies just after so many writes."""
+
+    def __init__(self, objects, writes):
+        self._objects, self._left = objects, writes
+
+    def __getattr__(self, name):
+        call = getattr(self._objects, name)
+        if name not in ("put", "create", "delete"):
+            return call
+
+        def write(*arguments):
+            if self._left > 0:
+                result = call(*arguments)
+                self._left -= name != "delete"
+            if self._left <= 0:
+                raise Crash
+            return result
+
+        return write
+
+
+class Batches:
+    def __init__(self, config, backends, namespace):
+        self._s3 = config and config.s3
+        self._store = backends.lean().runs
+        self._objects = backends.archive.objects
+        self._namespace = namespace
+        self.trays = Trays(self._objects)
+        self.writer = IcebergWriter(self._objects)
+
+    async def write(self, *runs, objects=None):
+        await self.trays.changed.put(now_ms(), [*map(self._key, runs)], mark := unique("batch"))
+        slips = [path for _, path in await self.trays.changed.slips() if path.endswith(mark)]
+        await archiver(objects or self._objects, self._store).write(slips)
+
+    async def write_cut_short(self, run, writes):
+        """True if it needed fewer writes than that."""
+        try:
+            await self.write(run, objects=Mortal(self._objects, writes))
+        except* Crash:
+            run = None
+        return bool(run)
+
+    async def copy(self, run):
+        """Without telling retention."""
+        return await self.writer.add({self._key(run): await self._record(run)}, self._store)
+
+    async def is_idle(self):
+        return not await self.trays.leaving.slips()
+
+    async def has_moved(self, run):
+        return bool((await self._record(run)).archived_in)
+
+    async def until_moved(self, run, seconds=30):
+        """Until nothing is left of it in the hot store but its record and header."""
+
+        async def is_erased():
+            key = self._key(run)
+            assert await self.has_moved(run)
+            assert await self._store.read_wake_ats([key]) == [None]
+            assert await self._store.page_tasks(key, 0, 1) == []
+            return [page async for page in self._store.all_notes(key)] == []
+
+        await eventually(is_erased, seconds)
+
+    def table(self, name):
+        return open_table(self._objects.url, name, self._s3)
+
+    def rows(self, name, run=None):
+        where = f"workflow_id = '{run.id}'" if run else "true"
+        return self.table(name).scan(where).to_arrow().to_pylist()
+
+    def ids_in_files(self):
+        """Whether or not a table still lists the file."""
+        files = (BytesIO(self._objects.get(path)) for path in self._data_files())
+        columns = (pyarrow.parquet.read_table(file)["workflow_id"] for file in files)
+        return {each for column in columns for each in column.to_pylist()}
+
+    def files_outside_tables(self):
+        listed = (each.file for name in TABLES for each in self.table(name).scan().plan_files())
+        used = {file.file_path.removeprefix(self._objects.url + "/") for file in listed}
+        return self._data_files() - used
+
+    def _data_files(self):
+        return {each.path for each in self._objects.under("archive") if "/data/" in each.path}
+
+    def _key(self, run):
+        return RunKey(self._namespace, run.id)
+
+    async def _record(self, run):
+        return (await self._store.read_runs([self._key(run)]))[0]

@@ -1,0 +1,230 @@
+"""Ended runs on their way to Iceberg, out of the hot store, and back to their readers.
+
+These tests write each batch themselves. test_archiving_servers.py has the indexers do it.
+"""
+
+import asyncio
+import json
+import time
+import tracemalloc
+from dataclasses import replace
+
+import pyarrow
+import pytest
+
+from storage.batches import Batches
+from stretto import InvalidArgument, NotFound, Worker, WrongState, task
+from stretto_control_plane.retention import Retention
+from stretto_model.clock import now_ms
+from stretto_model.limits import MIB
+from support.buckets import blobs_of
+from support.flows import (
+    fan_out,
+    flow,
+    join,
+    loop,
+    noop,
+    once,
+    set_variables,
+    simple,
+    sub,
+    with_rules,
+)
+from support.outcomes import child_of, failure
+from support.waiting import eventually
+
+embedded = pytest.mark.parametrize("config", ["embedded"], indirect=True)
+
+
+@task
+async def echo(n: int = 0):
+    return {"n": n}
+
+
+@pytest.fixture
+def backends(backends):
+    """Retention takes a run as soon as it is archived."""
+    return replace(backends, archive=replace(backends.archive, is_written=True, retention_ms=0))
+
+
+@pytest.fixture
+def batches(config, backends, namespace):
+    return Batches(config, backends, namespace)
+
+
+async def ended(stage, definition=None, input=None, **options):
+    run = await stage.start(definition or flow(noop("a"), noop("b")), input, **options)
+    await run.result()
+    return run
+
+
+async def test_an_archived_run_reads_as_it_did_until_it_is_deleted(stage, api, batches, objects):
+    definition = flow(
+        with_rules(simple("first", {"doc": "${workflow.input.doc}"})),
+        set_variables("set", v="é"),
+        loop("twice", 2, simple("echo", {"n": "${twice.output.iteration}"})),
+        fan_out("each", "echo"),
+        join("all"),
+        maskedFields=["key"],
+    )
+    input = {"doc": "d" * MIB, "key": "secret", "items": [{"n": 1}, {"n": 2}]}
+    run, other = await stage.start(definition, input), await ended(stage)
+    await stage.work("first", status="FAILED")
+    first = (await api(f"GET /workflow/{run.id}"))["tasks"][0]["taskId"]
+    await api(f"POST /tasks/{first}/log", "a line")
+    await stage.work("first", {"key": "secret"})
+    async with Worker(stage.client, [echo]):
+        await run.result()
+
+    async def views():
+        paths = (f"workflow/{run.id}", f"tasks/{first}", f"tasks/{first}/log")
+        tasks = [each async for each in run.tasks(payloads=True)]
+        seen = [await api(f"GET /{path}") for path in paths]
+        return [*seen, tasks, await run.result(), (await run.remaining()).items]
+
+    before = await views()
+    await batches.write(run, other)
+    await batches.until_moved(run)
+    assert (await views() == before) is True
+    with pytest.raises(WrongState, match="is archived"):
+        await run.restart()
+
+    [row] = batches.rows("workflows", run)
+    shown = json.loads(row["input"])
+    assert (row["status"], row["day"], shown["key"]) == ("COMPLETED", row["ended_at"].date(), "***")
+    [blob] = blobs_of(objects, run)
+    assert shown["doc"] == {"$blob": blob.rpartition("/")[2], "bytes": MIB + 2}
+    tasks = sorted(batches.rows("tasks", run), key=lambda each: each["seq"])
+    assert [each["task_id"] for each in tasks] == [each.task_id for each in before[3]]
+    assert "a line" in json.loads(tasks[0]["logs"])[0]["text"]
+
+    await run.delete()
+    await batches.write(run)
+    with pytest.raises(NotFound):
+        await run.info()
+    await eventually(lambda: not blobs_of(objects, run))
+    assert batches.ids_in_files() == {other.id}
+    await batches.until_moved(other)
+    assert len([each async for each in other.tasks()]) == 2
+
+
+@embedded
+async def test_a_reopened_run_stays_and_its_new_end_replaces_the_old(stage, batches, backends):
+    run = await stage.start(flow(once(simple("a"))))
+    await stage.work("a", status="FAILED")
+    await failure(run)
+    [copy] = await batches.copy(run)
+    await run.retry()
+    # The word that it is archived comes late.
+    await batches.trays.leaving.put(0, [copy])
+    await eventually(batches.is_idle)
+    await stage.work("a", {"ok": True})
+    await run.result()
+    assert not await batches.has_moved(run)
+    await batches.write(run)
+    assert [each["status"] for each in batches.rows("workflows", run)] == ["COMPLETED"]
+    assert sorted(each["status"] for each in batches.rows("tasks", run)) == ["COMPLETED", "FAILED"]
+
+
+@embedded
+async def test_a_child_stays_for_as_long_as_its_parent(stage, batches):
+    parent = await stage.start(flow(sub("s", flow(noop("a"), name="below")), simple("last")))
+    delivery = await stage.take("last")
+    child = await child_of(stage, parent, "s")
+    await batches.write(parent, child)
+    await eventually(batches.trays.leaving.slips)
+    assert not (await batches.has_moved(child) or batches.rows("workflows", parent))
+    await stage.report(delivery)
+    await parent.result()
+    await batches.write(parent)
+    await batches.until_moved(parent)
+    await batches.until_moved(child)
+
+
+@embedded
+async def test_an_idempotency_key_still_finds_an_archived_run_and_its_output(stage, batches):
+    definition = flow(noop("a"), name="keyed", outputParameters={"v": "${workflow.input.v}"})
+    run = await ended(stage, definition, {"v": "x" * MIB}, idempotency_key="k")
+    await batches.write(run)
+    await batches.until_moved(run)
+    assert (await stage.client.start("keyed", idempotency_key="k")).id == run.id
+    asking = sub("s", "keyed", idempotencyKey="k", idempotencyStrategy="RETURN_EXISTING")
+    assert len((await (await stage.start(flow(asking))).result())["v"]) == MIB
+
+
+async def test_writers_that_race_double_nothing(stage, batches):
+    runs = [await ended(stage) for _ in range(3)]
+    await asyncio.gather(batches.write(*runs[:2]), batches.write(*runs[1:]))
+    assert [len(batches.rows("workflows", run)) for run in runs] == [1, 1, 1]
+    assert [len(batches.rows("tasks", run)) for run in runs] == [2, 2, 2]
+
+
+@embedded
+async def test_a_batch_cut_short_at_any_write_loses_and_doubles_nothing(stage, batches):
+    """It is cut just after each write of an object in turn, and then written again."""
+    runs = []
+    for writes in range(1, 100):
+        runs.append(run := await ended(stage))
+        if await batches.write_cut_short(run, writes):
+            break
+        await batches.write(run)
+    assert 15 < len(runs) < 99
+    for table, each in (("workflows", 1), ("tasks", 2)):
+        ids = sorted(row["workflow_id"] for row in batches.rows(table))
+        assert ids == sorted([run.id for run in runs] * each)
+    await batches.writer.tidy(now_ms() + 60_000)
+    assert batches.files_outside_tables() == set()
+    for run in runs:
+        await batches.until_moved(run)
+        assert (await run.info(payloads=True)).input == {}
+        assert [each.ref async for each in run.tasks()] == ["a", "b"]
+
+
+@embedded
+async def test_blobs_of_a_refused_start_are_swept_and_an_archived_runs_stay(
+    stage, batches, backends, objects
+):
+    run = await ended(stage, input={"v": "x" * MIB})
+    await batches.write(run)
+    await batches.until_moved(run)
+    schema = {"name": "s", "type": "JSON", "data": {"required": ["id"]}}
+    with pytest.raises(InvalidArgument, match="schema"):
+        await stage.start(flow(noop("a"), inputSchema=schema, enforceSchema=True), {"v": "y" * MIB})
+    assert len(list(objects.under("blobs"))) == 2
+    await Retention(backends, sender=None).sweep_blobs(idle_ms=-60_000)
+    assert [each.path for each in objects.under("blobs")] == [*blobs_of(objects, run)] != []
+
+
+async def test_a_long_run_is_archived_in_bounded_memory_and_opened_again(
+    request, stage, api, batches
+):
+    size = 30_000 if request.config.getoption("--full-size") else 300
+    items = [{"n": n, "pad": f"{n:04}" * 50} for n in range(size)]
+
+    @task("echo")
+    async def padded(n: int, pad: str):
+        return {"n": n, "pad": pad * (5 if size > 300 else 40)}
+
+    async with Worker(stage.client, [padded], concurrency=200):
+        definition = flow(fan_out("each", "echo"), join("all"), noop("end"))
+        run = await ended(stage, definition, {"items": items})
+    tracemalloc.start()
+    try:
+        began = time.monotonic()
+        await batches.write(run)
+        peak = tracemalloc.get_traced_memory()[1] + pyarrow.default_memory_pool().max_memory()
+    finally:
+        tracemalloc.stop()
+    written = time.monotonic()
+    assert peak < 64 * MIB
+    await batches.until_moved(run, seconds=150)
+    moved = time.monotonic()
+    tasks = [each async for each in run.tasks()]
+    print(f"{peak / MIB:.0f} MiB at most; written in {written - began:.1f} s, ", end="")
+    print(f"moved in {moved - written:.1f} s, listed in {time.monotonic() - moved:.1f} s")
+    assert len(tasks) == size + 3
+    gathered = next(each for each in tasks if each.ref == "all")
+    outputs = (await api(f"GET /tasks/{gathered.task_id}"))["outputData"]
+    assert sorted(each["n"] for each in outputs.values()) == list(range(size))
+    assert sorted(row["seq"] for row in batches.rows("tasks", run)) == list(range(1, size + 4))
+    assert len(list(batches.table("tasks").scan().plan_files())) > 1

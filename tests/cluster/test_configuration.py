@@ -25,13 +25,14 @@ def test_the_environment_overrides_the_file_key_by_key(read):
     config = read(
         "[control_plane]\ngrpc_port = 1\nhttp_port = 2\n",
         CONTROL_PLANE__GRPC_PORT="3",
-        CONTROL_PLANE__EVALUATORS='["a:1", "b:2"]',
+        CONTROL_PLANE__EVALUATORS='["localhost:1", "localhost:2"]',
         CASSANDRA__REPLICATION="{datacenter1 = 2}",
         REDIS__TLS__CA_FILE="ca.pem",
         SERVER="a setting of the clients",
     )
     plane = config.control_plane
-    assert (plane.grpc_port, plane.http_port, plane.evaluators) == (3, 2, ("a:1", "b:2"))
+    assert (plane.grpc_port, plane.http_port) == (3, 2)
+    assert plane.evaluators == ("localhost:1", "localhost:2")
     assert config.cassandra.replication == {"datacenter1": 2}
     assert config.redis.tls.ca_file == "ca.pem"
 

@@ -4,11 +4,13 @@ import importlib.util
 import os
 import sys
 import traceback
+from dataclasses import dataclass
+from functools import cache
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from typing import Any
 
-from stretto import InvalidArgument, Task
+from stretto import CompileError, InvalidArgument, Task, TypedWorkflow
 from stretto_model.limits import MAX_DEFINITION_BYTES, MAX_PAYLOAD_BYTES
 from stretto_model.payloads import parse_document
 
@@ -22,12 +24,46 @@ def _read_json(path: Path, limit: int) -> Any:
 
 
 def read_definitions(path: Path) -> list[dict[str, Any]]:
-    """A file holds one definition or a list of them."""
+    """A file holds one definition or a list of them, or is Python with typed workflows."""
+    if is_python(path):
+        return read_typed(path).definitions
     document = _read_json(path, MAX_DEFINITION_BYTES)
     definitions = document if isinstance(document, list) else [document]
     if not definitions or not all(isinstance(each, dict) for each in definitions):
         raise InvalidArgument(f"{path} must hold a definition, or a list of them, as JSON objects.")
     return definitions
+
+
+@dataclass(frozen=True)
+class TypedFile:
+    # Those that no other in the file calls, or else the one that was named.
+    outermost: list[TypedWorkflow[..., Any]]
+    # Theirs and their sub-workflows', each after those that it calls.
+    definitions: list[dict[str, Any]]
+    tasks: list[Task[..., Any]]
+
+
+def is_python(path: Path) -> bool:
+    return path.name.partition(":")[0].endswith(".py")
+
+
+def read_typed(given: Path) -> TypedFile:
+    """`FILE.py` stands for the workflows that it defines or imports, `FILE.py:FUNCTION` for one."""
+    if not is_python(given):
+        raise InvalidArgument(f"{given} is not a .py file. Name one with a @workflow function.")
+    name, _, function = given.name.partition(":")
+    path = given.with_name(name)
+    found = {k: v for k, v in _run_module(path).items() if isinstance(v, TypedWorkflow)}
+    if not found:
+        raise InvalidArgument(f"{path} has no @workflow function. Decorate one with it.")
+    if function and function not in found:
+        raise InvalidArgument(f"{path} has no workflow {function!r}. It has: {', '.join(found)}.")
+    called = [each for caller in found.values() for each in caller.family()[:-1]]
+    outermost = [each for each in dict.fromkeys(found.values()) if each not in called]
+    outermost = [found[function]] if function else outermost
+    family = dict.fromkeys(each for caller in outermost for each in caller.family())
+    tasks = dict.fromkeys(it for each in family for it in each.callees if isinstance(it, Task))
+    return TypedFile(outermost, [each.definition for each in family], list(tasks))
 
 
 def is_workflow(definition: dict[str, Any]) -> bool:
@@ -86,7 +122,11 @@ def load_tasks(paths: list[Path]) -> list[Task[..., Any]]:
 def _run_module(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise InvalidArgument(f"There is no file {path}.")
-    path = path.resolve()
+    return _run_once(path.resolve())
+
+
+@cache
+def _run_once(path: Path) -> dict[str, Any]:
     loaded = sys.modules.get(path.stem)
     if loaded and getattr(loaded, "__file__", None) == str(path):
         return vars(loaded)
@@ -99,6 +139,8 @@ def _run_module(path: Path) -> dict[str, Any]:
     sys.path.insert(0, str(path.parent))
     try:
         spec.loader.exec_module(module)
+    except CompileError:
+        raise
     except Exception as error:
         frames = error.__traceback__
         while frames and frames.tb_frame.f_code.co_filename != str(path):

@@ -11,7 +11,7 @@ from stretto_cli.commands.definitions import read_checked, register_one
 from stretto_cli.embedded import embedded_backends, serve_engine
 from stretto_cli.engine import collect_garbage_less_often
 from stretto_cli.extensions import load_extensions
-from stretto_cli.files import is_workflow
+from stretto_cli.files import is_python, is_workflow, read_typed
 from stretto_model.definitions import EVENT, HTTP
 from stretto_storage.ports import RunStore
 
@@ -34,7 +34,13 @@ async def local_engine(
     file: Path, others: list[Path], environment: list[str]
 ) -> AsyncIterator[LocalEngine]:
     main, rest = read_checked([file]), read_checked(others)
-    if (count := sum(is_workflow(definition) for _, definition in main)) != 1:
+    if is_python(file):
+        if len(outermost := read_typed(file).outermost) > 1:
+            names = ", ".join(each.function.__name__ for each in outermost)
+            raise InvalidArgument(f"Write {file}:FUNCTION, with one of: {names}.")
+        # The last is the one that calls the others.
+        main.reverse()
+    elif (count := sum(is_workflow(definition) for _, definition in main)) != 1:
         raise InvalidArgument(
             f"{file} must hold one workflow, and holds {count}. Pass any others with --register."
         )

@@ -14,6 +14,7 @@ import typer
 from stretto._worker import THREAD_NAME
 from stretto_cli.commands import (
     cluster,
+    compiling,
     definitions,
     local,
     routing,
@@ -43,6 +44,7 @@ for command in (
     *(cluster.control_plane, cluster.evaluator, cluster.migrate, cluster.repair),
     routing.router,
     runner.runner,
+    compiling.compile,
 ):
     app.command()(command)
 app.add_typer(tokens.app, name="token")

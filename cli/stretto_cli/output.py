@@ -1,8 +1,10 @@
 """Results go to stdout, and everything else to stderr."""
 
+import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import msgspec
 
@@ -32,11 +34,25 @@ def show(text: str) -> None:
     print(plain(text), flush=True)
 
 
-def print_json(value: object) -> None:
+def print_json(value: object, *, indented: bool = False) -> None:
     """UTF-8 whatever the locale. Indented for a terminal, and on one line for a program."""
     encoded = msgspec.json.encode(value)
-    if sys.stdout.isatty():
+    if indented or sys.stdout.isatty():
         encoded = msgspec.json.format(encoded)
     sys.stdout.flush()
     sys.stdout.buffer.write(encoded + b"\n")
     sys.stdout.buffer.flush()
+
+
+@contextmanager
+def prints_to_stderr() -> Iterator[None]:
+    """Keeps what tasks and their child processes print out of the output."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)

@@ -4,7 +4,7 @@ import asyncio
 import heapq
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from itertools import count
 from typing import Any, TypeVar, cast
@@ -21,7 +21,7 @@ from stretto_model.keys import RunKey, TaskAddress, new_id
 from stretto_model.masking import masked
 from stretto_model.messages import ASKING, WAKE, Answer, Signal
 from stretto_model.payloads import EMPTY
-from stretto_model.records import INPUT_NOTE, WORK, Kind, Outcome, Progress, Run, TaskRow
+from stretto_model.records import INPUT_NOTE, WORK, Kind, Outcome, Progress, Run, Task, TaskRow
 from stretto_model.statuses import OPEN_RUN, TaskStatus, WorkflowStatus
 from stretto_model.steps import NeedBlueprint, Reading, SlowNeed, Step
 from stretto_model.trials import Mock, Trial, TrialReport, TrialTask
@@ -29,6 +29,8 @@ from stretto_storage.ports import Backends, RunStore
 from stretto_storage.ports.facts import answer
 
 T = TypeVar("T")
+# Does a task that has no mock, or gives None to leave it alone.
+Performer = Callable[[Task], Awaitable[Mock | None]]
 
 MAX_SECONDS = 30
 MAX_TASKS = 50_000
@@ -80,12 +82,19 @@ def _copy(row: TaskRow) -> TaskRow:
 
 class DryRun:
     def __init__(
-        self, backends: Backends, blueprints: BlueprintCache, slow: SlowFacts, namespace: str
+        self,
+        backends: Backends,
+        blueprints: BlueprintCache,
+        slow: SlowFacts,
+        namespace: str,
+        performer: Performer | None = None,
     ) -> None:
         self._rows = _Rows()
         self._backends = replace(backends, runs=cast(RunStore, self._rows))
         self._blueprints = blueprints
         self._slow = slow
+        self._performer = performer
+        self._deadline = time.monotonic() + MAX_SECONDS
         self._now = now_ms()
         self._key = RunKey(namespace, new_id(self._now))
         # When, in what order, the signal, and what a mock writes just before it.
@@ -100,9 +109,8 @@ class DryRun:
         key = self._key
         self._trials[key] = trial
         self._at(0, Signal(key, ASKING, command=await self._start(trial)))
-        deadline = time.monotonic() + MAX_SECONDS
         while self._events:
-            if time.monotonic() > deadline or len(self._rows.tasks) > MAX_TASKS:
+            if time.monotonic() > self._deadline or len(self._rows.tasks) > MAX_TASKS:
                 raise LimitExceeded(
                     f"A dry run may take {MAX_SECONDS} s and {MAX_TASKS:,} tasks. Try less input."
                 )
@@ -152,7 +160,7 @@ class DryRun:
         if step.writes:
             self._unanswered -= {TaskAddress(key, sealed) for sealed in step.writes.seals}
             for task in step.writes.tasks:
-                if self._mock(key, rows.tasks[TaskAddress(key, task.key)]):
+                if await self._mock(key, rows.tasks[TaskAddress(key, task.key)]):
                     mocked.add(task.child_id)
         for sent in step.effects.signals:
             if isinstance(sent.command, Start):
@@ -162,7 +170,7 @@ class DryRun:
                 self._trials[sent.run] = child or Trial(sent.command.run.name)
             self._at(sent.due, sent)
 
-    def _mock(self, run: RunKey, row: TaskRow) -> bool:
+    async def _mock(self, run: RunKey, row: TaskRow) -> bool:
         task = row.task
         given = self._trials[run].mocks.get(task.ref, [])
         if given and (task.kind not in WORK or task.kind is Kind.STEP):
@@ -171,12 +179,13 @@ class DryRun:
             )
         if row.sealed or task.kind not in WORK:
             return False
-        if self._used[run, task.ref] == len(given):
+        if (used := self._used[run, task.ref]) < len(given):
+            self._used[run, task.ref] += 1
+        mock = given[used] if used < len(given) else await self._perform(task)
+        if mock is None:
             if task.kind is Kind.WORKER or (task.kind is Kind.WAIT and not task.due_at):
                 self._unanswered.add(TaskAddress(run, task.key))
             return False
-        mock: Mock = given[self._used[run, task.ref]]
-        self._used[run, task.ref] += 1
         began = task.available_at + mock.waited_ms
         ended, signal = began + mock.worked_ms, Signal(run, task.key)
         if task.kind is Kind.WORKER:
@@ -184,8 +193,17 @@ class DryRun:
         if mock.status is TaskStatus.IN_PROGRESS:
             self._unanswered.add(TaskAddress(run, task.key))
         else:
-            self._at(ended, signal, Outcome(mock.status, ended, mock.output, token=_TOKEN))
+            self._at(ended, signal, Outcome(mock.status, ended, mock.output, mock.reason, _TOKEN))
         return True
+
+    async def _perform(self, task: Task) -> Mock | None:
+        if self._performer is None or task.kind is Kind.STEP:
+            return None
+        began = time.monotonic()
+        mock = await self._performer(task)
+        # The limit is on the engine's time, and a task may sit in a debugger.
+        self._deadline += time.monotonic() - began
+        return mock
 
     def _at(self, due: int, signal: Signal, write: Progress | Outcome | None = None) -> None:
         heapq.heappush(self._events, (max(due, self._now), next(self._order), signal, write))

@@ -13,6 +13,7 @@ class Mock(Struct):
     # Simulated time in the queue, and then with the worker. Timeouts fire as they would.
     waited_ms: int = 0
     worked_ms: int = 0
+    reason: str = ""
 
 
 class Trial(Struct):

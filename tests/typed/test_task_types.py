@@ -49,11 +49,6 @@ def careless() -> Crew:
     return {"director": 7}
 
 
-@pytest.fixture
-def config():
-    return None
-
-
 async def call(stage, handler, **inputs):
     node = {"name": handler.name, "taskReferenceName": "t", "inputParameters": inputs}
     async with Worker(stage.client, [handler]):

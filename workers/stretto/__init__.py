@@ -3,6 +3,8 @@
 from stretto._blocking import BlockingClient, BlockingRun
 from stretto._calls.starts import Mock
 from stretto._client import Client, Run
+from stretto._compiler.definition import workflow
+from stretto._compiler.refusals import CompileError
 from stretto._context import CallBackLater, TaskContext, TerminalError, current_task
 from stretto._credentials import Tls
 from stretto._records import (
@@ -15,9 +17,11 @@ from stretto._records import (
     WorkflowFailed,
     WorkflowInfo,
 )
+from stretto._steps import all_of, awaited, fork, parallel_map, sleep, wait_for_signal
 from stretto._tasks import Task, task
 from stretto._trial import TaskTrial, TrialResult
 from stretto._worker import Worker
+from stretto._workflows import TaskStub, TypedWorkflow, task_stub
 from stretto_model.errors import (
     AlreadyExists,
     Exhausted,
@@ -43,6 +47,7 @@ __all__ = [
     "BlockingRun",
     "CallBackLater",
     "Client",
+    "CompileError",
     "ControlTask",
     "DryRun",
     "Exhausted",
@@ -66,10 +71,12 @@ __all__ = [
     "TaskContext",
     "TaskInfo",
     "TaskStatus",
+    "TaskStub",
     "TaskTrial",
     "TerminalError",
     "Tls",
     "TrialResult",
+    "TypedWorkflow",
     "Unauthenticated",
     "Unavailable",
     "WaitReason",
@@ -82,6 +89,14 @@ __all__ = [
     "WorkflowInfo",
     "WorkflowStatus",
     "WrongState",
+    "all_of",
+    "awaited",
     "current_task",
+    "fork",
+    "parallel_map",
+    "sleep",
     "task",
+    "task_stub",
+    "wait_for_signal",
+    "workflow",
 ]

@@ -3,21 +3,24 @@
 import time
 from collections.abc import Callable, Iterator
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
+from typing import Any, Concatenate, Generic, ParamSpec, Self, Unpack, overload
 
 import grpc
+from typing_extensions import TypeVar
 
 from stretto._calls import catalog, queries, starts, steering
 from stretto._calls.call import Call
-from stretto._calls.starts import StartOptions, Workflow
+from stretto._calls.starts import Startable, StartOptions, Workflow
 from stretto._connection import DEFAULT_ADDRESS, Endpoint, Retries, methods_of
 from stretto._credentials import Tls
-from stretto._records import Progress, TaskInfo, read_progress
+from stretto._records import Json, Progress, TaskInfo, read_progress
 from stretto._tracing import traced_call
+from stretto._workflows import TypedWorkflow
 from stretto_proto.v1.workflows_pb2 import WatchWorkflowRequest
 
 P = ParamSpec("P")
 T = TypeVar("T")
+R = TypeVar("R", default=Json, covariant=True)
 
 
 def _of_client(build: Callable[P, Call[T]]) -> Callable[Concatenate["BlockingClient", P], T]:
@@ -29,8 +32,8 @@ def _of_client(build: Callable[P, Call[T]]) -> Callable[Concatenate["BlockingCli
 
 def _of_run(
     build: Callable[Concatenate[str, P], Call[T]],
-) -> Callable[Concatenate["BlockingRun", P], T]:
-    def method(self: "BlockingRun", /, *args: P.args, **kwargs: P.kwargs) -> T:
+) -> Callable[Concatenate["BlockingRun[Any]", P], T]:
+    def method(self: "BlockingRun[Any]", /, *args: P.args, **kwargs: P.kwargs) -> T:
         return self._client._perform(build(self.id, *args, **kwargs))
 
     return wraps(build)(method)
@@ -72,7 +75,6 @@ class BlockingClient(Endpoint):
     delete_definition = _of_client(catalog.delete_definition)
     delete_task_definition = _of_client(catalog.delete_task_definition)
     delete_event_handler = _of_client(catalog.delete_event_handler)
-    execute = _of_client(starts.execute)
     dry_run = _of_client(starts.dry_run)
     bulk = _of_client(steering.bulk)
     task = _of_client(queries.task)
@@ -80,15 +82,38 @@ class BlockingClient(Endpoint):
     queues = _of_client(queries.queues)
     workers = _of_client(queries.workers)
 
+    @overload
     def start(
-        self, workflow: Workflow, input: object = None, **options: Unpack[StartOptions]
-    ) -> "BlockingRun":
-        """Starts a registered workflow by its name, or a definition. Returns once it is stored."""
-        return BlockingRun(self, self._perform(starts.start(workflow, input, options)))
+        self, workflow: TypedWorkflow[P, T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> "BlockingRun[T]": ...
+    @overload
+    def start(
+        self, workflow: Workflow, /, input: object = None, **options: Unpack[StartOptions]
+    ) -> "BlockingRun": ...
+    def start(self, workflow: Startable, /, *args: Any, **kwargs: Any) -> "BlockingRun[Any]":
+        """Starts a registered `@workflow` or name, or a definition. Returns once it is stored."""
+        workflow_id = self._perform(starts.start(workflow, *args, **kwargs))
+        return BlockingRun(self, workflow_id, starts.reader_of(workflow))
 
-    def run(self, workflow_id: str) -> "BlockingRun":
-        """A handle on a run that has already started."""
-        return BlockingRun(self, workflow_id)
+    @overload
+    def execute(self, workflow: TypedWorkflow[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
+    @overload
+    def execute(
+        self, workflow: Workflow, /, input: object = None, **options: Unpack[StartOptions]
+    ) -> Json: ...
+    def execute(self, workflow: Startable, /, *args: Any, **kwargs: Any) -> Any:
+        """Starts a run, waits for it and returns its result, in one call. Raises WorkflowFailed."""
+        return self._perform(starts.execute(workflow, *args, **kwargs))
+
+    @overload
+    def run(self, workflow_id: str) -> "BlockingRun": ...
+    @overload
+    def run(self, workflow_id: str, of: TypedWorkflow[..., T]) -> "BlockingRun[T]": ...
+    def run(
+        self, workflow_id: str, of: TypedWorkflow[..., Any] | None = None
+    ) -> "BlockingRun[Any]":
+        """A handle on a run that has already started. `of` gives its result a type."""
+        return BlockingRun(self, workflow_id, starts.reader_of(of))
 
     def _perform(self, call: Call[T]) -> T:
         while isinstance(result := call.read(self._send(call)), Call):
@@ -105,14 +130,14 @@ class BlockingClient(Endpoint):
                     time.sleep(retries.pause_after(failure))
 
 
-class BlockingRun:
+class BlockingRun(Generic[R]):
     """`Run`, without `await`."""
 
-    def __init__(self, client: BlockingClient, workflow_id: str) -> None:
+    def __init__(self, client: BlockingClient, workflow_id: str, read: Callable[[Json], R]) -> None:
         self._client = client
+        self._read = read
         self.id = workflow_id
 
-    result = _of_run(queries.result)
     info = _of_run(queries.info)
     remaining = _of_run(queries.remaining)
     pause = _of_run(steering.pause)
@@ -125,6 +150,10 @@ class BlockingRun:
     signal = _of_run(steering.signal)
     delete = _of_run(steering.delete)
     evaluate_now = _of_run(steering.evaluate_now)
+
+    def result(self) -> R:
+        """Waits for the run's end and returns its result. Raises WorkflowFailed."""
+        return self._read(self._client._perform(queries.result(self.id)))
 
     def tasks(self, *, payloads: bool = False, superseded: bool = False) -> Iterator[TaskInfo]:
         """The attempts in order of creation. `superseded` adds those that were set aside."""

@@ -3,21 +3,24 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
+from typing import Any, Concatenate, Generic, ParamSpec, Self, Unpack, overload
 
 import grpc
+from typing_extensions import TypeVar
 
 from stretto._calls import catalog, queries, starts, steering
 from stretto._calls.call import Call
-from stretto._calls.starts import StartOptions, Workflow
+from stretto._calls.starts import Startable, StartOptions, Workflow
 from stretto._connection import DEFAULT_ADDRESS, Endpoint, Retries, methods_of
 from stretto._credentials import Tls
-from stretto._records import Progress, TaskInfo, read_progress
+from stretto._records import Json, Progress, TaskInfo, read_progress
 from stretto._tracing import Metadata, traced_call
+from stretto._workflows import TypedWorkflow
 from stretto_proto.v1.workflows_pb2 import WatchWorkflowRequest
 
 P = ParamSpec("P")
 T = TypeVar("T")
+R = TypeVar("R", default=Json, covariant=True)
 
 
 def _of_client(
@@ -31,8 +34,8 @@ def _of_client(
 
 def _of_run(
     build: Callable[Concatenate[str, P], Call[T]],
-) -> Callable[Concatenate["Run", P], Coroutine[Any, Any, T]]:
-    async def method(self: "Run", /, *args: P.args, **kwargs: P.kwargs) -> T:
+) -> Callable[Concatenate["Run[Any]", P], Coroutine[Any, Any, T]]:
+    async def method(self: "Run[Any]", /, *args: P.args, **kwargs: P.kwargs) -> T:
         return await self._client._perform(build(self.id, *args, **kwargs))
 
     return wraps(build)(method)
@@ -80,7 +83,6 @@ class Client(Endpoint):
     delete_definition = _of_client(catalog.delete_definition)
     delete_task_definition = _of_client(catalog.delete_task_definition)
     delete_event_handler = _of_client(catalog.delete_event_handler)
-    execute = _of_client(starts.execute)
     dry_run = _of_client(starts.dry_run)
     bulk = _of_client(steering.bulk)
     task = _of_client(queries.task)
@@ -88,15 +90,38 @@ class Client(Endpoint):
     queues = _of_client(queries.queues)
     workers = _of_client(queries.workers)
 
+    @overload
     async def start(
-        self, workflow: Workflow, input: object = None, **options: Unpack[StartOptions]
-    ) -> "Run":
-        """Starts a registered workflow by its name, or a definition. Returns once it is stored."""
-        return Run(self, await self._perform(starts.start(workflow, input, options)))
+        self, workflow: TypedWorkflow[P, T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> "Run[T]": ...
+    @overload
+    async def start(
+        self, workflow: Workflow, /, input: object = None, **options: Unpack[StartOptions]
+    ) -> "Run": ...
+    async def start(self, workflow: Startable, /, *args: Any, **kwargs: Any) -> "Run[Any]":
+        """Starts a registered `@workflow` or name, or a definition. Returns once it is stored."""
+        workflow_id = await self._perform(starts.start(workflow, *args, **kwargs))
+        return Run(self, workflow_id, starts.reader_of(workflow))
 
-    def run(self, workflow_id: str) -> "Run":
-        """A handle on a run that has already started."""
-        return Run(self, workflow_id)
+    @overload
+    async def execute(
+        self, workflow: TypedWorkflow[P, T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T: ...
+    @overload
+    async def execute(
+        self, workflow: Workflow, /, input: object = None, **options: Unpack[StartOptions]
+    ) -> Json: ...
+    async def execute(self, workflow: Startable, /, *args: Any, **kwargs: Any) -> Any:
+        """Starts a run, waits for it and returns its result, in one call. Raises WorkflowFailed."""
+        return await self._perform(starts.execute(workflow, *args, **kwargs))
+
+    @overload
+    def run(self, workflow_id: str) -> "Run": ...
+    @overload
+    def run(self, workflow_id: str, of: TypedWorkflow[..., T]) -> "Run[T]": ...
+    def run(self, workflow_id: str, of: TypedWorkflow[..., Any] | None = None) -> "Run[Any]":
+        """A handle on a run that has already started. `of` gives its result a type."""
+        return Run(self, workflow_id, starts.reader_of(of))
 
     def _call(self, method: str, *request: object, metadata: Metadata = ()) -> Any:
         # A channel belongs to the event loop in which it is made.
@@ -120,14 +145,14 @@ class Client(Endpoint):
                     await asyncio.sleep(retries.pause_after(failure))
 
 
-class Run:
+class Run(Generic[R]):
     """One run of a workflow."""
 
-    def __init__(self, client: Client, workflow_id: str) -> None:
+    def __init__(self, client: Client, workflow_id: str, read: Callable[[Json], R]) -> None:
         self._client = client
+        self._read = read
         self.id = workflow_id
 
-    result = _of_run(queries.result)
     info = _of_run(queries.info)
     remaining = _of_run(queries.remaining)
     pause = _of_run(steering.pause)
@@ -140,6 +165,10 @@ class Run:
     signal = _of_run(steering.signal)
     delete = _of_run(steering.delete)
     evaluate_now = _of_run(steering.evaluate_now)
+
+    async def result(self) -> R:
+        """Waits for the run's end and returns its result. Raises WorkflowFailed."""
+        return self._read(await self._client._perform(queries.result(self.id)))
 
     async def tasks(
         self, *, payloads: bool = False, superseded: bool = False

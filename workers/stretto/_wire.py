@@ -46,7 +46,8 @@ class WireType:
     def __init__(self, annotation: Any) -> None:
         self.annotation = annotation
         self._is_open = annotation is Any or annotation is object
-        self._adapter: Any = None
+        # Pydantic's, if msgspec cannot read the type.
+        self.adapter: Any = None
         self._decode: Callable[[bytes | str], Any]
         try:
             self._decode = msgspec.json.Decoder(annotation, dec_hook=_read_model).decode
@@ -56,8 +57,8 @@ class WireType:
                 raise TypeError(
                     f"{type_name(annotation)} cannot be read from JSON: {error}"
                 ) from None
-            self._adapter = sys.modules["pydantic"].TypeAdapter(annotation)
-            self._decode = self._adapter.validate_json
+            self.adapter = sys.modules["pydantic"].TypeAdapter(annotation)
+            self._decode = self.adapter.validate_json
 
     def read(self, value: Any) -> Any:
         """Converts a value that was decoded from JSON."""
@@ -74,21 +75,6 @@ class WireType:
             return self._decode(text)
         except (msgspec.ValidationError, ValueError) as error:
             raise Mismatch(f"is not {type_name(self.annotation)}: {error}") from None
-
-    def schema(self, definitions: dict[str, Any]) -> dict[str, Any]:
-        """Its JSON Schema. The classes that it refers to are added to `definitions`."""
-
-        def hoisted(schema: dict[str, Any]) -> dict[str, Any]:
-            definitions.update(schema.pop("$defs", {}))
-            return schema
-
-        def of_class(kind: Any) -> dict[str, Any]:
-            # The hook may not answer with an empty schema.
-            return hoisted(kind.model_json_schema()) if is_model(kind) else {"title": "anything"}
-
-        if self._adapter:
-            return hoisted(self._adapter.json_schema())
-        return hoisted(msgspec.json.schema(self.annotation, schema_hook=of_class))
 
 
 def _holds_model(annotation: Any) -> bool:

@@ -21,7 +21,10 @@ from stretto_model.validation import check_task_definition, check_workflow
 @connected
 def register(
     connection: Connection,
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Conductor JSON files.")],
+    files: Annotated[
+        list[Path],
+        typer.Argument(metavar="FILE...", help="Conductor JSON, or Python with @workflows."),
+    ],
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace a different workflow or event handler.")
     ] = False,

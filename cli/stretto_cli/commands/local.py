@@ -1,10 +1,7 @@
 """Commands that need no server. They import the engine only when they run."""
 
 import logging
-import os
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -28,15 +25,17 @@ from stretto._runner.serving import running
 from stretto._runner.settings import read_settings
 from stretto._worker import DEFAULT_CONCURRENCY
 from stretto_cli.commands import options
-from stretto_cli.files import check_one_reads_stdin, load_tasks, read_object
-from stretto_cli.output import one_line, print_json, say, show
+from stretto_cli.files import check_one_reads_stdin, is_python, load_tasks, read_object, read_typed
+from stretto_cli.output import one_line, print_json, prints_to_stderr, say, show
 from stretto_cli.render import render_tasks
 from stretto_cli.running import Exit, log_to_stderr, reported, until_stopped
 from stretto_cli.telemetry import observed
 from stretto_cli.waiting import wait_for
 from stretto_model.definitions import OPERATORS
 
-File = Annotated[Path, typer.Argument(help="A Conductor workflow definition.")]
+File = Annotated[
+    Path, typer.Argument(help="A Conductor definition, or FILE.py[:FUNCTION] with a @workflow.")
+]
 Others = Annotated[
     list[Path] | None,
     typer.Option(
@@ -96,9 +95,12 @@ def run(
                 await _tell_of_failure_workflow(engine.client, ended)
 
     with reported(as_json=as_json):
-        with _prints_to_stderr():
+        with prints_to_stderr():
             data, tasks = read_object(input), load_tasks(workers or [])
             managed = runner and replace(read_settings(runner), domain="", drain_seconds=0)
+            if is_python(file):
+                given = {each.name for each in tasks}
+                tasks += [each for each in read_typed(file).tasks if each.name not in given]
             log_to_stderr(logging.WARNING)
             uvloop.run(observed(until_stopped(work())))
         if isinstance(ended, WorkflowFailed):
@@ -136,7 +138,7 @@ def dry_run(
                 engine.name, data, given, children, version=engine.version
             )
 
-    with reported(as_json=as_json), _prints_to_stderr():
+    with reported(as_json=as_json), prints_to_stderr():
         check_one_reads_stdin(input, mocks, child_mocks)
         data, given = read_object(input), _read_mocks(read_object(mocks, "--mocks"), "--mocks")
         children = {
@@ -190,17 +192,3 @@ async def _tell_of_failure_workflow(client: Client, failure: WorkflowFailed) -> 
             say(f"warning: {link}")
         else:
             say(one_line(f"The failure workflow {rescue.name} is {rescue.status}. {rescue.reason}"))
-
-
-@contextmanager
-def _prints_to_stderr() -> Iterator[None]:
-    """Keeps what tasks and their child processes print out of the output."""
-    sys.stdout.flush()
-    saved = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        yield
-    finally:
-        sys.stdout.flush()
-        os.dup2(saved, 1)
-        os.close(saved)

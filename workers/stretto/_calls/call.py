@@ -16,6 +16,7 @@ from stretto_model.statuses import REPORTABLE
 from stretto_proto.v1 import records_pb2
 
 T = TypeVar("T")
+U = TypeVar("U")
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +30,15 @@ class Call(Generic[T]):
     @property
     def method(self) -> str:
         return type(self.request).__name__.removesuffix("Request")
+
+    def then(self, follow: Callable[[T], "U | Call[U]"]) -> "Call[U]":
+        """The same call, with its result passed on to `follow`."""
+
+        def read(response: Any) -> U | Call[U]:
+            result = self.read(response)
+            return result.then(follow) if isinstance(result, Call) else follow(result)
+
+        return Call(self.request, read)
 
 
 def to_json(value: object, what: str, limit: int = MAX_PAYLOAD_BYTES) -> str:

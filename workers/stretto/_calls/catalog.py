@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from stretto._calls.call import Call, nothing, to_json
 from stretto._records import Json, Registration
+from stretto._workflows import TypedWorkflow
 from stretto_model import payloads
 from stretto_model.errors import Problem
 from stretto_model.limits import MAX_DEFINITION_BYTES, MAX_PAGE_SIZE
@@ -21,11 +22,24 @@ def source_of(definition: Mapping[str, Any]) -> str:
     return to_json(definition, "The definition", MAX_DEFINITION_BYTES)
 
 
-def register(definition: Mapping[str, Any], *, overwrite: bool = False) -> Call[Registration]:
-    """Registers a workflow definition or an event handler. The same again changes nothing."""
+def register(
+    definition: Mapping[str, Any] | TypedWorkflow[..., Any], *, overwrite: bool = False
+) -> Call[Registration]:
+    """Registers a workflow definition or an event handler. The same again changes nothing.
+
+    A `@workflow` is registered after the workflows that it calls.
+    """
+    if isinstance(definition, TypedWorkflow):
+        return _in_turn([each.definition for each in definition.family()], overwrite)
     is_handler = isinstance(definition, Mapping) and is_event_handler(definition)
     kind = pb.RegisterEventHandlerRequest if is_handler else pb.RegisterWorkflowDefinitionRequest
     return Call(kind(definition_json=source_of(definition), overwrite=overwrite), _registration)
+
+
+def _in_turn(definitions: list[Json], overwrite: bool) -> Call[Registration]:
+    first, *rest = definitions
+    call = register(first, overwrite=overwrite)
+    return call.then(lambda _: _in_turn(rest, overwrite)) if rest else call
 
 
 def register_task(definition: Mapping[str, Any]) -> Call[Registration]:

@@ -1,13 +1,14 @@
 """Starting runs, for real or as a dry run."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypedDict, Unpack
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, TypedDict, cast
 
 from msgspec import Struct
 
 from stretto._calls.call import Call, optional_json, reported_status
 from stretto._calls.catalog import source_of
 from stretto._records import DryRun, Json, read_output, read_task, read_workflow
+from stretto._workflows import TypedWorkflow
 from stretto_model.arguments import check_range
 from stretto_model.clock import now_ms
 from stretto_model.commands import Idempotency
@@ -18,6 +19,7 @@ from stretto_proto.v1 import workflows_pb2 as pb
 
 # A registered workflow's name, or a definition to run without registering it.
 Workflow = str | Mapping[str, Any]
+Startable = Workflow | TypedWorkflow[..., Any]
 
 
 class StartOptions(TypedDict, total=False):
@@ -48,17 +50,30 @@ class Mock(Struct, frozen=True, forbid_unknown_fields=True):
 Mocks = Mapping[str, Sequence[Mock | Json] | Mock | Json]
 
 
-def start(workflow: Workflow, input: object, options: StartOptions) -> Call[str]:
-    request = _start_request(workflow, input, options)
+def start(workflow: Startable, /, *args: Any, **kwargs: Any) -> Call[str]:
+    request = _request_for(workflow, args, kwargs)
     return Call(request, lambda response: str(response.workflow_id))
 
 
-def execute(
-    workflow: Workflow, input: object = None, **options: Unpack[StartOptions]
-) -> Call[Json]:
-    """Starts a run, waits for it and returns its output, in one call. Raises WorkflowFailed."""
-    request = pb.ExecuteWorkflowRequest(start=_start_request(workflow, input, options))
-    return Call(request, lambda response: read_output(response.workflow))
+def execute(workflow: Startable, /, *args: Any, **kwargs: Any) -> Call[Any]:
+    request = pb.ExecuteWorkflowRequest(start=_request_for(workflow, args, kwargs))
+    return Call(request, lambda response: reader_of(workflow)(read_output(response.workflow)))
+
+
+def reader_of(workflow: Startable | None) -> Callable[[Json], Any]:
+    """What turns a run's output into its result."""
+    return workflow.result_of if isinstance(workflow, TypedWorkflow) else lambda output: output
+
+
+def _request_for(
+    workflow: Startable, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> pb.StartWorkflowRequest:
+    if isinstance(workflow, TypedWorkflow):
+        return _start_request(workflow.name, workflow.input_of(*args, **kwargs), workflow.options)
+    if len(args) > 1:
+        raise TypeError("Pass the workflow and one input. Options go by name.")
+    input = args[0] if args else kwargs.pop("input", None)
+    return _start_request(workflow, input, cast(StartOptions, kwargs))
 
 
 def dry_run(

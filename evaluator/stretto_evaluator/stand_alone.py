@@ -1,0 +1,62 @@
+"""A dry run with no backends, on definitions that the caller brings."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, cast
+
+from stretto_evaluator.blueprints import BlueprintCache
+from stretto_evaluator.dry_run import DryRun, Performer
+from stretto_evaluator.freezer import Freezer
+from stretto_evaluator.slow_facts import SlowFacts
+from stretto_model.extensions import Extensions
+from stretto_model.keys import DEFAULT_NAMESPACE
+from stretto_model.trials import Trial, TrialReport
+from stretto_model.validation import check_task_definition, check_workflow
+from stretto_sandbox import Sandbox
+from stretto_storage.ports import Backends, Catalog, Shelf
+
+
+class _Shelves:
+    """The part of a catalog that a run uses, for one namespace."""
+
+    def __init__(self, workflows: Iterable[bytes], tasks: Iterable[bytes]) -> None:
+        self._workflows: dict[str, dict[int, bytes]] = {}
+        for each in map(check_workflow, workflows):
+            self._workflows.setdefault(each.name, {})[each.version] = each.source
+        self._tasks = {each.name: each.source for each in map(check_task_definition, tasks)}
+        self._blueprints: dict[str, bytes] = {}
+
+    async def revision(self, namespace: str) -> str:
+        return ""
+
+    async def get(
+        self, namespace: str, shelf: Shelf, name: str, version: int | None
+    ) -> bytes | None:
+        versions = self._workflows.get(name, {})
+        return versions.get(max(versions, default=0) if version is None else version)
+
+    async def get_each(
+        self, namespace: str, shelf: Shelf, names: Sequence[str]
+    ) -> dict[str, bytes]:
+        return {name: self._tasks[name] for name in names if name in self._tasks}
+
+    async def put_blueprint(self, namespace: str, digest: str, source: bytes) -> None:
+        self._blueprints[digest] = source
+
+    async def get_blueprint(self, namespace: str, digest: str) -> bytes | None:
+        return self._blueprints.get(digest)
+
+
+async def play_alone(
+    trial: Trial,
+    workflows: Iterable[bytes],
+    task_definitions: Iterable[bytes],
+    sandbox: Sandbox,
+    performer: Performer,
+) -> TrialReport:
+    catalog, extensions = cast(Catalog, _Shelves(workflows, task_definitions)), Extensions()
+    # A dry run brings its own rows, and uses no queue.
+    absent: Any = None
+    backends = Backends(catalog, absent, absent, absent, absent)
+    slow = SlowFacts(Freezer(catalog, extensions), sandbox, extensions)
+    blueprints = BlueprintCache(catalog, extensions)
+    return await DryRun(backends, blueprints, slow, DEFAULT_NAMESPACE, performer).play(trial)

@@ -1,0 +1,130 @@
+"""Reaching into values, and building records."""
+
+import re
+from enum import Enum
+from typing import Any
+
+from stretto._compiler import kinds
+from stretto._compiler.kinds import ANY, NEVER, NONE, Field, Kind, fields_of, shape_of, union
+from stretto._compiler.operators import as_key, require
+from stretto._compiler.refusals import Refusal
+from stretto._compiler.values import (
+    Fields,
+    Items,
+    Known,
+    Value,
+    Wire,
+    as_json,
+    may_fail,
+    script,
+)
+
+_EMPTY_CONTAINERS = (list, dict, set, tuple, frozenset)
+
+
+def member(value: Value, key: str | int, kind: Kind, *, optional: bool = False) -> Value:
+    """Through wiring, what is missing reads as None."""
+    match value, key:
+        case Wire(path), int() if "str" not in value.kind.shapes:
+            return Wire(f"{path}[{key}]", kind)
+        case Wire(path), str() if re.fullmatch(r"[\w-]+", key):
+            return Wire(f"{path}.{key}", kind)
+        case Wire(path), str() if re.fullmatch(r"[^'\\{}$]{1,200}", key):
+            return Wire(f"{path}['{key}']", kind)
+        case Fields(fields), str() if key in fields and not may_fail(value):
+            return fields[key]
+        case Items(items), int() if -len(items) <= key < len(items) and not may_fail(value):
+            return items[key]
+    return script("lookUp({}, {}, null)" if optional else "item({}, {})", kind, value, Known(key))
+
+
+def attribute(value: Value, name: str) -> Value:
+    if isinstance(value, Known) and value.value is not None:
+        try:
+            return Known(getattr(value.value, name))
+        except AttributeError as error:
+            raise Refusal(f"{error}. Check its spelling.") from None
+    options = [each for each in value.kind.options if shape_of(each) != "none"]
+    if name == "value" and isinstance(value, Wire) and options and all(map(_is_enum, options)):
+        return Wire(value.path, Kind(*(type(each.value) for kind in options for each in kind)))
+    found = [field for each in options if (field := fields_of(each).get(name))]
+    if "any" in value.kind.shapes or not options:
+        found.append(Field(name, ANY if options else NEVER))
+    if len({field.key for field in found}) != 1:
+        known = ", ".join(dict.fromkeys(key for each in options for key in fields_of(each)))
+        raise Refusal(
+            f"Only the stored fields of a {value.kind} reach a workflow, and `{name}` is not one. "
+            + (f"Use one of {known}, or read it" if known else "Read it")
+            + " in a @task."
+        )
+    return member(value, found[0].key, union(field.kind for field in found))
+
+
+def _is_enum(option: Any) -> bool:
+    return isinstance(option, type) and issubclass(option, Enum)
+
+
+def index(value: Value, key: Value) -> Value:
+    if isinstance(value, Known) and isinstance(key, Known):
+        try:
+            return Known(value.value[key.value])
+        except (LookupError, TypeError):
+            # Only a run that gets here fails.
+            pass
+    if not value.kind.may_be("list", "dict", "str"):
+        raise Refusal(f"A {value.kind} cannot be indexed. Read its fields as attributes.")
+    key = as_key(key, value)
+    if isinstance(key, Known) and type(constant := as_json(key)) in (int, str):
+        return member(value, constant, value.kind.element(constant))
+    is_list = value.kind.shapes == {"list"} and key.kind.within("int")
+    if is_list and isinstance(value, Wire) and isinstance(key, Wire):
+        return Wire(f"{value.path}[${{{key.path}}}]", value.kind.element())
+    return script("item({}, {})", value.kind.element(), value, key)
+
+
+def subscript(value: Value, key: Value) -> Value:
+    """`index`, where nothing has shown that the key is there."""
+    found = index(value, key)
+    constant = key.value if isinstance(key, Known) else None
+    if isinstance(found, Wire) and not all(_has(each, constant) for each in value.kind.options):
+        return Wire(found.path, found.kind | NONE)
+    return found
+
+
+def _has(option: Any, key: object) -> bool:
+    if (size := kinds.tuple_length(option)) is not None:
+        return isinstance(key, int) and -size <= key < size
+    return isinstance(key, str) and key in getattr(option, "__required_keys__", ())
+
+
+def as_list(value: Value) -> Value:
+    """What iterating over it gives."""
+    require(value.kind, "iterate over", "none", "str", "list", "set", "dict", "any")
+    item = value.kind.iterated()
+    if "dict" in value.kind.shapes and not item.within("str", "token", "any"):
+        raise Refusal("JSON has only text keys. Iterate over a list, or over a dict[str, ...].")
+    kind = kinds.list_of(item)
+    if isinstance(value, Wire) and value.kind.within("list", "set"):
+        return Wire(value.path, kind)
+    if not value.kind.within("list", "set"):
+        return script("list({})", kind, value)
+    return value if value.kind.within("list") else script("{}", kind, value, safe=True)
+
+
+def construct(owner: Any, positional: list[Value], named: dict[str, Value]) -> Value:
+    """A record as the JSON that it would be sent as. Its own code runs only where it is read."""
+    fields = fields_of(owner)
+    names = {field.key: name for name, field in fields.items()} | {name: name for name in fields}
+    given = dict(zip(fields, positional, strict=False))
+    for key, value in named.items():
+        if key not in names or given.setdefault(names[key], value) is not value:
+            raise Refusal(f"{owner.__name__} takes each of these once: {', '.join(fields)}.")
+    if len(positional) > len(fields):
+        raise Refusal(f"{owner.__name__} takes only: {', '.join(fields)}.")
+    for name, field in fields.items():
+        if name not in given:
+            # A factory such as uuid4 would give every run the value that it gave at import.
+            if not field.default or (field.is_factory and field.default not in _EMPTY_CONTAINERS):
+                raise Refusal(f"Pass `{name}` to {owner.__name__}, or build it in a @task.")
+            given[name] = Known(field.default())
+    return Fields({str(field.key): given[name] for name, field in fields.items()}, Kind(owner))

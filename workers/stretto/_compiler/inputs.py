@@ -1,0 +1,76 @@
+"""The fields of a definition that describe its input.
+
+Conditions rely on the parameters' types, so the server checks starts that come from elsewhere.
+"""
+
+import inspect
+import json
+from functools import cache
+from typing import Any
+from urllib.parse import quote
+
+import msgspec
+
+from stretto._compiler.kinds import Kind
+from stretto._compiler.values import Known, as_json
+from stretto._records import Json
+from stretto._wire import WireType, is_model
+from stretto._workflows import TypedWorkflow
+
+
+def input_fields(compiled: TypedWorkflow[..., Any]) -> Json:
+    properties, required, defaults = {}, [], {}
+    for name, parameter in inspect.signature(compiled.function).parameters.items():
+        # Each keeps its own classes, since two of them may have one name.
+        text = json.dumps(_schema(compiled.types[name]))
+        properties[name] = json.loads(text.replace('"#/$', f'"#/properties/{quote(name)}/$'))
+        takes_none = not Kind(compiled.types[name].annotation).shapes.isdisjoint(("none", "any"))
+        # A template would put its default in the place of a None that was meant.
+        if parameter.default is parameter.empty or (takes_none and parameter.default is not None):
+            required.append(name)
+        elif parameter.default is not None:
+            defaults[name] = as_json(Known(parameter.default))
+    if not properties:
+        return {}
+    schema = {"type": "object", "properties": properties, "required": required}
+    return {
+        "inputParameters": list(properties),
+        **({"inputTemplate": defaults} if defaults else {}),
+        "inputSchema": {"type": "JSON", "data": schema},
+    }
+
+
+def _schema(kind: WireType) -> Json:
+    """Fields with defaults are required, since wiring would read None for one that is left out."""
+    if kind.adapter:
+        return dict(kind.adapter.json_schema(schema_generator=_model_schemas()))
+    models: Json = {}
+
+    def of_class(owner: Any) -> Json:
+        if not is_model(owner):
+            # The hook may not answer with an empty schema.
+            return {"title": owner.__name__}
+        found: Json = owner.model_json_schema(schema_generator=_model_schemas())
+        models.update(found.pop("$defs", {}))
+        return found
+
+    schema = msgspec.json.schema(kind.annotation, schema_hook=of_class)
+    for each in schema.get("$defs", {}).values():
+        fields = each.get("properties", {})
+        if defaulted := [key for key in fields if fields[key].get("default") is not None]:
+            each["required"] = [*each.get("required", ()), *defaulted]
+    return schema | {"$defs": schema.get("$defs", {}) | models} if models else schema
+
+
+@cache
+def _model_schemas() -> type:
+    from pydantic.json_schema import GenerateJsonSchema
+
+    class WithDefaultsRequired(GenerateJsonSchema):
+        def field_is_required(self, field: Any, total: bool) -> bool:
+            inner = field["schema"]
+            if inner["type"] == "default":
+                return "default_factory" in inner or inner.get("default") is not None
+            return super().field_is_required(field, total)
+
+    return WithDefaultsRequired

@@ -1,0 +1,23 @@
+"""How the compiler says no."""
+
+import linecache
+
+from stretto_model.errors import InvalidArgument
+
+
+class Refusal(Exception):
+    """What is wrong and what to write instead. `Graph.at` adds the place."""
+
+
+class CompileError(InvalidArgument):
+    """A `@workflow` function holds something that a definition cannot express."""
+
+    def __init__(self, file: str, line: int, message: str) -> None:
+        super().__init__(file, line, message)
+        self.file = file
+        self.line = line
+        self.message = message
+
+    def __str__(self) -> str:
+        source = linecache.getline(self.file, self.line).strip()
+        return f"{self.file}:{self.line}: {self.message}\n    {source}".rstrip()

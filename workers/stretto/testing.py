@@ -1,0 +1,202 @@
+"""Runs typed workflows on the real decider, with no server, and with time skipped."""
+
+import asyncio
+import inspect
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AsyncExitStack
+from functools import wraps
+from typing import Any, NamedTuple, ParamSpec, Self, TypeVar
+
+from stretto._calls.call import to_json
+from stretto._calls.catalog import source_of
+from stretto._records import Json, WorkflowFailed, WorkflowInfo
+from stretto._tasks import Task
+from stretto._trial import TaskTrial
+from stretto._workflows import TaskStub, TypedWorkflow
+from stretto_evaluator.stand_alone import play_alone
+from stretto_model import payloads, records
+from stretto_model.errors import InvalidArgument, LimitExceeded
+from stretto_model.statuses import OPEN_RUN, TaskStatus, WorkflowStatus
+from stretto_model.trials import Mock, Trial, TrialReport
+from stretto_sandbox import Sandbox
+
+__all__ = ["Rehearsal", "TaskCall"]
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Replaceable = Task[..., Any] | TaskStub[..., Any] | TypedWorkflow[..., Any]
+
+_MOST_CALLBACKS = 10_000
+
+
+class TaskCall(NamedTuple):
+    """One attempt, with its input as JSON."""
+
+    name: str
+    input: Json
+
+
+class Rehearsal:
+    """Tasks run one at a time, as their own functions or as what `replace` gives for them.
+
+    `signals` has the values for each signal's name, one for each wait. `task_definitions` are
+    Conductor's, and set retries. Inside `async with`, runs share their script processes.
+    """
+
+    def __init__(
+        self,
+        replace: Mapping[Any, Callable[..., object]] | None = None,
+        *,
+        signals: Mapping[str, Sequence[object]] | None = None,
+        task_definitions: Iterable[Mapping[str, Any]] = (),
+    ) -> None:
+        # Of the latest run: every attempt in order, and how long it took by the skipped clock.
+        self.calls: list[TaskCall] = []
+        self.elapsed_seconds = 0.0
+        self._replaced = {
+            _key(each): _stand_in(each, given) for each, given in (replace or {}).items()
+        }
+        self._signals = dict(signals or {})
+        if lone := [
+            name for name, each in self._signals.items() if not isinstance(each, list | tuple)
+        ]:
+            raise InvalidArgument(
+                f"Give the signal {lone[0]!r} a list, with a value for each wait."
+            )
+        self._task_definitions = [source_of(each).encode() for each in task_definitions]
+        self._sandbox: Sandbox | None = None
+
+    async def __aenter__(self) -> Self:
+        self._sandbox = Sandbox()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        sandbox, self._sandbox = self._sandbox, None
+        if sandbox:
+            await sandbox.__aexit__()
+
+    def run(self, workflow: TypedWorkflow[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Gives the result, or raises WorkflowFailed. In async code, use `run_async`."""
+        return asyncio.run(self.run_async(workflow, *args, **kwargs))
+
+    async def run_async(
+        self, workflow: TypedWorkflow[P, T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        family = workflow.family()
+        tasks = {_key(it): it for each in family for it in each.callees if isinstance(it, Task)}
+        cast = _Cast(tasks | self._replaced, self._signals)
+        self.calls = cast.calls
+        trial = Trial(
+            workflow.name,
+            workflow.version,
+            input=payloads.encode(workflow.input_of(*args, **kwargs)),
+            correlation_id=workflow.options.get("correlation_id", ""),
+        )
+        definitions = [payloads.encode(each.definition) for each in family]
+        async with AsyncExitStack() as stack:
+            sandbox = self._sandbox or await stack.enter_async_context(Sandbox())
+            report = await play_alone(
+                trial, definitions, self._task_definitions, sandbox, cast.perform
+            )
+        if report.run.status in OPEN_RUN:
+            raise InvalidArgument(
+                f"{workflow.name} waits for the signal {cast.unsignaled!r}. Add it to `signals`."
+            )
+        self.elapsed_seconds = (report.run.ended_at - report.run.started_at) / 1000
+        if report.run.status is not WorkflowStatus.COMPLETED:
+            raise WorkflowFailed(_info(report))
+        return workflow.result_of(payloads.decode(report.output))
+
+
+class _Cast:
+    """Plays the workers and the senders of signals, for one run and its children."""
+
+    def __init__(
+        self,
+        handlers: Mapping[tuple[records.Kind, str], Task[..., Any]],
+        signals: Mapping[str, Sequence[object]],
+    ) -> None:
+        self.calls: list[TaskCall] = []
+        self.unsignaled = ""
+        self._handlers = handlers
+        self._signals = {name: deque(values) for name, values in signals.items()}
+
+    async def perform(self, task: records.Task) -> Mock | None:
+        if task.kind is records.Kind.WAIT:
+            return self._signal(task)
+        inputs, handler = payloads.decode(task.input), self._handlers.get((task.kind, task.name))
+        if handler is None:
+            if task.kind is records.Kind.CHILD:
+                return None
+            raise InvalidArgument(f"The task {task.name!r} is only a stub. Add it to `replace`.")
+        inputs = inputs["workflowInput"] if task.kind is records.Kind.CHILD else inputs
+        inputs.pop("__index", None)
+        self.calls.append(TaskCall(task.name, inputs))
+        trial = TaskTrial(handler, attempt=task.attempt + 1, correlation_id=task.correlation_id)
+        waited_ms = 0
+        for _ in range(_MOST_CALLBACKS):
+            result = await trial.run(**inputs)
+            if result.status is not TaskStatus.IN_PROGRESS:
+                output = payloads.encode(result.output)
+                return Mock(result.status, output, waited_ms, reason=result.reason)
+            waited_ms += result.callback_after_seconds * 1000
+        raise LimitExceeded(f"{task.name!r} was called back {_MOST_CALLBACKS:,} times. Replace it.")
+
+    def _signal(self, task: records.Task) -> Mock | None:
+        if values := self._signals.get(task.ref):
+            value, what = values.popleft(), f"The signal {task.ref!r}"
+            output = to_json({} if value is None else value, what).encode()
+            payloads.parse_object(output, what)
+            return Mock(output=output)
+        if not task.due_at:
+            self.unsignaled = task.ref
+        return None
+
+
+def _key(original: object) -> tuple[records.Kind, str]:
+    if not isinstance(original, Task | TaskStub | TypedWorkflow):
+        raise InvalidArgument(f"{original!r} cannot be replaced. Name a task, stub or workflow.")
+    is_workflow = isinstance(original, TypedWorkflow)
+    return records.Kind.CHILD if is_workflow else records.Kind.WORKER, original.name
+
+
+class _ChildStandIn(Task[..., Any]):
+    def output_json(self, value: object) -> str:
+        super().output_json(value)
+        return to_json({"result": value}, "The workflow's output")
+
+
+def _stand_in(original: Replaceable, replacement: Callable[..., object]) -> Task[..., Any]:
+    """It keeps the original's annotations, so its arguments and result are checked."""
+    if not callable(replacement):
+        raise InvalidArgument(f"Replace {original.name!r} with a function, such as a lambda.")
+    signature = inspect.signature(original.function)
+
+    @wraps(original.function)
+    def function(**inputs: object) -> object:
+        bound = signature.bind(**inputs)
+        bound.apply_defaults()
+        return replacement(*bound.args, **bound.kwargs)
+
+    return (_ChildStandIn if isinstance(original, TypedWorkflow) else Task)(original.name, function)
+
+
+def _info(report: TrialReport) -> WorkflowInfo:
+    run = report.run
+    return WorkflowInfo(
+        workflow_id=report.workflow_id,
+        name=run.name,
+        version=run.version,
+        status=run.status,
+        reason=run.reason,
+        correlation_id=run.correlation_id,
+        priority=run.priority,
+        started_at_ms=run.started_at,
+        ended_at_ms=run.ended_at,
+        input=payloads.decode(report.input),
+        output=payloads.decode(report.output),
+        variables=payloads.decode(report.variables),
+        parent_workflow_id="",
+        parent_task_id="",
+    )

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
 from dataclasses import replace
 
 from stretto_access.tokens import read_credential
@@ -24,9 +24,12 @@ from stretto_evaluator.toolkit import open_toolkit
 from stretto_model.errors import Unavailable
 from stretto_storage.blobs import ObjectBlobs, PayloadSettings
 from stretto_storage.cassandra import open_cassandra
+from stretto_storage.cassandra.opening import CassandraStore
 from stretto_storage.objects import S3Objects
-from stretto_storage.ports import Backends
+from stretto_storage.opensearch import open_opensearch
+from stretto_storage.ports import Backends, RemoteLog, RunStore
 from stretto_storage.redis import open_redis
+from stretto_storage.relay import relayed
 from stretto_storage.spilling import with_blobs
 from stretto_ui.app import page_routes
 
@@ -43,15 +46,19 @@ async def cluster_backends(config: Config) -> AsyncIterator[Backends]:
     grace_ms = round(config.control_plane.worker_grace_seconds * 1000)
     async with (
         open_redis(config.redis, grace_ms) as redis,
-        open_cassandra(config.cassandra) as store,
+        open_cassandra(config.cassandra, with_watermarks=bool(config.kafka)) as store,
+        _logged(config, store) as (runs, changes),
+        open_opensearch(config.opensearch) if config.opensearch else nullcontext() as search,
     ):
         backends = Backends(
             store.catalog,
-            store.runs,
+            runs,
             redis.signals,
             redis.tasks,
             redis.bus,
             lambda: store.problem() or redis.problem(),
+            search=search,
+            changes=changes,
         )
         if config.s3:
             threshold = (config.payloads or PayloadSettings()).threshold_bytes
@@ -62,6 +69,20 @@ async def cluster_backends(config: Config) -> AsyncIterator[Backends]:
                 logger.warning("Large values will have to wait: %s", error)
             backends = with_blobs(replace(backends, archive=open_archive(objects, None)), blobs)
         yield backends
+
+
+@asynccontextmanager
+async def _logged(
+    config: Config, store: CassandraStore
+) -> AsyncIterator[tuple[RunStore, RemoteLog | None]]:
+    if not (config.kafka and store.watermarks):
+        yield store.runs, None
+        return
+    from stretto_storage.kafka.log import open_kafka
+
+    with open_kafka(config.kafka) as log:
+        async with relayed(store.runs, log, store.watermarks) as runs:
+            yield runs, RemoteLog(log, log, store.watermarks)
 
 
 @asynccontextmanager

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Meta, Struct, inspect
 
 from stretto_access.errors import BadSettings
-from stretto_access.listening import Listening, Port
+from stretto_access.listening import LOOPBACK, Listening, Port
 from stretto_access.peers import check_private
 from stretto_access.tls import PeerTls
 from stretto_cli.entrances import check_entrance
@@ -17,7 +17,9 @@ from stretto_control_plane.system.addresses import AddressRule
 from stretto_model.errors import InvalidArgument
 from stretto_storage.blobs import PayloadSettings
 from stretto_storage.cassandra import CassandraSettings
+from stretto_storage.kafka.settings import KafkaSettings
 from stretto_storage.objects import S3Settings
+from stretto_storage.opensearch import OpenSearchSettings
 from stretto_storage.redis import RedisSettings
 from stretto_storage.settings import Address
 
@@ -57,6 +59,12 @@ class EvaluatorSettings(Listening, frozen=True):
         check_entrance(self, peers=self.token_file)
 
 
+class IndexerSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    # It serves only /health, which needs no token anywhere.
+    host: str = LOOPBACK
+    http_port: Port = 7402
+
+
 class TaskSettings(Struct, frozen=True, forbid_unknown_fields=True):
     # The private or loopback networks that HTTP tasks may call.
     http_networks: tuple[str, ...] = ()
@@ -79,10 +87,15 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
     tasks: TaskSettings = TaskSettings()
     s3: S3Settings | None = None
     payloads: PayloadSettings | None = None
+    kafka: KafkaSettings | None = None
+    opensearch: OpenSearchSettings | None = None
+    indexer: IndexerSettings = IndexerSettings()
 
     def __post_init__(self) -> None:
         if self.payloads and not self.s3:
             raise BadSettings("[payloads] needs [s3], which says where large values go")
+        if self.opensearch and not self.kafka:
+            raise BadSettings("[opensearch] needs [kafka], which carries changes to the indexer")
         plane = self.control_plane
         guarded = plane.token_file or plane.router_token_file or self.evaluator.token_file
         if guarded and not (self.evaluator.token_file and plane.evaluator_credential_file):

@@ -8,9 +8,11 @@ from stretto import (
     LogLine,
     Queue,
     Remaining,
+    TaskHit,
     TaskInfo,
     WaitReason,
     WorkCounts,
+    WorkflowHit,
     WorkflowInfo,
     WorkItem,
     WorkState,
@@ -75,6 +77,23 @@ def render_tasks(tasks: Sequence[TaskInfo], *, with_ids: bool = True) -> str:
         if with_ids and task.sub_workflow_id:
             notes.append(f"started {task.sub_workflow_id}")
         rows.append([*cells, "; ".join(note for note in notes if note)])
+    return _table(rows)
+
+
+def render_workflow_hits(hits: Sequence[WorkflowHit]) -> str:
+    rows = [["ID", "WORKFLOW", "STATUS", "STARTED", "TOOK", "NOTE"]]
+    for hit in hits:
+        took = _duration(hit.ended_at_ms - hit.started_at_ms) if hit.ended_at_ms else ""
+        note = hit.reason or hit.correlation_id
+        rows.append([hit.workflow_id, hit.name, hit.status, _time(hit.started_at_ms), took, note])
+    return _table(rows)
+
+
+def render_task_hits(hits: Sequence[TaskHit]) -> str:
+    rows = [["ID", "WORKFLOW", "REF", "STATUS", "SCHEDULED", "NOTE"]]
+    for hit in hits:
+        when = _time(hit.scheduled_at_ms)
+        rows.append([hit.task_id, hit.workflow_name, hit.ref, hit.status, when, hit.reason])
     return _table(rows)
 
 

@@ -66,6 +66,7 @@ RPCS: Needs = {
         PollTasks=WORK,
         UpdateTask=WORK,
     ),
+    **_service("Search", SearchWorkflows=READ, SearchTasks=READ),
     **_service("Namespace", FindOpenWorkflows=ADMIN),
 }
 
@@ -86,6 +87,14 @@ ROUTES: Needs = {
             "GET /{workflowId}/status": READ,
             "GET /{workflowId}/tasks": READ,
             "GET /running/{name}": READ,
+            "GET /search": READ,
+            "GET /search-v2": READ,
+            "GET /search-by-tasks": READ,
+            "GET /search-by-tasks-v2": READ,
+            "GET /{name}/correlated/{correlationId}": READ,
+            "POST /{name}/correlated": READ,
+            "POST /correlated/batch": READ,
+            "POST /bulk/search": READ,
             "POST": WRITE,
             "POST /{name}": WRITE,
             "POST /execute/{name}/{version}": WRITE,
@@ -116,6 +125,8 @@ ROUTES: Needs = {
         {
             "GET /{taskId}": READ,
             "GET /{taskId}/log": READ,
+            "GET /search": READ,
+            "GET /search-v2": READ,
             "GET /queue/size": READ,
             "GET /queue/sizes": READ,
             "GET /queue/all": READ,

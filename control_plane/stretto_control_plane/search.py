@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 
+from msgspec import structs
+
 from stretto_model.arguments import check_range, check_text
 from stretto_model.errors import LimitExceeded, NotSupported
 from stretto_model.limits import DEFAULT_PAGE_SIZE, MAX_BULK, MAX_SEARCH_SIZE
 from stretto_model.search.conditions import AllOf, OneOf, Order, Query
 from stretto_model.search.grammar import read_query
-from stretto_model.search.hits import Found, H, WorkflowHit
+from stretto_model.search.hits import Found, H, TaskHit, WorkflowHit
 from stretto_model.statuses import OPEN_RUN
 from stretto_storage.ports import SearchIndex
 
@@ -26,10 +28,23 @@ class Search:
         sort: str = "",
         start: int = 0,
         size: int = DEFAULT_PAGE_SIZE,
+        top_level_only: bool = False,
     ) -> Found[H]:
         """`kind` is `WorkflowHit` or `TaskHit`. Put a user's text into a query with `quoted`."""
         asked = read_query(kind, namespace, query, free_text, sort, start, size)
+        if top_level_only:
+            asked = structs.replace(
+                asked, condition=AllOf((asked.condition, OneOf("parent_id", ("",))))
+            )
         return await self._index().find(kind, asked)
+
+    async def workflows_of(self, namespace: str, tasks: Found[TaskHit]) -> Found[WorkflowHit]:
+        """Each once. As in Conductor, the total is the tasks', less the repeats on this page."""
+        ids = tuple(dict.fromkeys(hit.workflow_id for hit in tasks.hits))
+        query = Query(namespace, OneOf("workflow_id", ids), (Order("id", False),), 0, len(ids))
+        by_id = {hit.id: hit for hit in (await self._index().find(WorkflowHit, query)).hits}
+        hits = [by_id[each] for each in ids if each in by_id]
+        return Found(tasks.total - len(tasks.hits) + len(hits), hits)
 
     async def correlated(
         self, namespace: str, names: Sequence[str], ids: Sequence[str], *, include_closed: bool

@@ -33,10 +33,7 @@ class ControlPlane(Process):
 
     def health(self) -> tuple[int, dict[str, Any]]:
         """The status and the body of GET /health."""
-        with closing(HTTPConnection(LOOPBACK, self._http_port, _ANSWER_SECONDS)) as connection:
-            connection.request("GET", "/health")
-            response = connection.getresponse()
-            return response.status, json.load(response)
+        return _health(self._http_port)
 
 
 class Evaluator(Process):
@@ -51,6 +48,23 @@ class Evaluator(Process):
             return evaluator_pb2_grpc.EvaluatorServiceStub(channel).GetCounters(
                 evaluator_pb2.GetCountersRequest(), timeout=_ANSWER_SECONDS, wait_for_ready=True
             )
+
+
+class Indexer(Process):
+    def __init__(self, log: Path, config: Path) -> None:
+        self._http_port = free_port()
+        ports = {"STRETTO_INDEXER__HTTP_PORT": str(self._http_port)}
+        super().__init__(log, "indexer", "--config", config, ready="is ready", env=ports)
+
+    def health(self) -> tuple[int, dict[str, Any]]:
+        return _health(self._http_port)
+
+
+def _health(port: int) -> tuple[int, dict[str, Any]]:
+    with closing(HTTPConnection(LOOPBACK, port, _ANSWER_SECONDS)) as connection:
+        connection.request("GET", "/health")
+        response = connection.getresponse()
+        return response.status, json.load(response)
 
 
 class LocalCluster:

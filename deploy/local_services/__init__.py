@@ -1,4 +1,4 @@
-"""Real Cassandra and Redis servers on loopback, for development, tests and fault injection.
+"""Real servers on loopback, for development, tests and fault injection.
 
 A server is known by its folder: any object made for that folder, in any process, controls it.
 Servers outlive the process that started them, so stop them or use them as context managers.
@@ -8,7 +8,9 @@ from .cassandra import CassandraNode, portable_environment
 from .cassandra_ring import CassandraRing
 from .catalog import missing_prerequisites
 from .errors import MissingPrerequisite, PortUnavailable, ServiceError, StartFailed
+from .kafka import Kafka
 from .network import Address, Tls, free_port
+from .opensearch import OpenSearch
 from .redis import Redis
 from .s3 import S3
 from .server import Server
@@ -18,7 +20,9 @@ __all__ = [
     "Address",
     "CassandraNode",
     "CassandraRing",
+    "Kafka",
     "MissingPrerequisite",
+    "OpenSearch",
     "PortUnavailable",
     "Redis",
     "Server",

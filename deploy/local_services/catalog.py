@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import cassandra, redis, s3
+from . import cassandra, kafka, opensearch, redis, s3
 from .cassandra_ring import RING_SIZES, CassandraRing
 from .errors import MissingPrerequisite, ServiceError
 from .server import Server
@@ -43,6 +43,16 @@ def _cassandra(folder: Path, choices: Choices) -> Deployment:
     return Deployment(ring.nodes, ring.start)
 
 
+def _kafka(folder: Path, choices: Choices) -> Deployment:
+    server = kafka.Kafka(folder, choices["port"], choices["controller-port"])
+    return Deployment([server], server.start)
+
+
+def _opensearch(folder: Path, choices: Choices) -> Deployment:
+    server = opensearch.OpenSearch(folder, choices["port"], choices["transport-port"])
+    return Deployment([server], server.start)
+
+
 def _redis(folder: Path, choices: Choices) -> Deployment:
     server = redis.Redis(folder, choices["port"])
     return Deployment([server], server.start)
@@ -63,6 +73,24 @@ SERVICES = (
         ),
         prerequisites=(cassandra.cassandra_java, cassandra.CASSANDRA.require_obtainable),
         deployment=_cassandra,
+    ),
+    Service(
+        "kafka",
+        options=(
+            Option("port", kafka.DEFAULT_PORT, "for clients"),
+            Option("controller-port", kafka.DEFAULT_CONTROLLER_PORT, "for its controller"),
+        ),
+        prerequisites=(kafka.kafka_java, kafka.KAFKA.require_obtainable),
+        deployment=_kafka,
+    ),
+    Service(
+        "opensearch",
+        options=(
+            Option("port", opensearch.DEFAULT_PORT, "for clients"),
+            Option("transport-port", opensearch.DEFAULT_TRANSPORT_PORT, "between nodes"),
+        ),
+        prerequisites=(opensearch.OPENSEARCH.require_obtainable, opensearch.require_other_user),
+        deployment=_opensearch,
     ),
     Service(
         "redis",

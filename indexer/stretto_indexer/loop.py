@@ -9,7 +9,7 @@ from typing import NoReturn, Protocol, TypeVar
 from msgspec import Struct
 
 from stretto_model.changes import Change, Changes
-from stretto_model.errors import Unavailable
+from stretto_model.errors import StoreRefused, Unavailable
 from stretto_storage.ports.changes import ChangeLog, Feed
 from stretto_telemetry import hooks
 
@@ -74,15 +74,16 @@ class Indexer:
         self._followers: dict[str, _Follower] = {}
 
     async def run(self) -> None:
-        """Until cancelled."""
-        async with (
-            self._log.follow([each.name for each in self._consumers]) as feeds,
-            asyncio.TaskGroup() as group,
-        ):
-            for consumer, feed in zip(self._consumers, feeds, strict=True):
-                self._followers[consumer.name] = follower = _Follower(consumer, feed)
-                group.create_task(follower.run())
-            group.create_task(hooks.watch(self._gauges))
+        """Until cancelled, or until a store is refused."""
+        async with self._log.follow([each.name for each in self._consumers]) as feeds:
+            try:
+                async with asyncio.TaskGroup() as group:
+                    for consumer, feed in zip(self._consumers, feeds, strict=True):
+                        self._followers[consumer.name] = follower = _Follower(consumer, feed)
+                        group.create_task(follower.run())
+                    group.create_task(hooks.watch(self._gauges))
+            except* StoreRefused as refusals:
+                raise refusals.exceptions[0] from None
 
     async def standings(self) -> dict[str, Standing]:
         return {name: await follower.standing() for name, follower in self._followers.items()}
@@ -135,7 +136,7 @@ async def apply_sparing_the_rest(
     try:
         await apply(changes)
         return []
-    except Unavailable:
+    except (Unavailable, StoreRefused):
         raise
     except Exception as error:
         if len(changes) == 1:

@@ -71,4 +71,4 @@ def test_a_missing_program_comes_with_its_remedy(services, tmp_path):
 
 
 def test_an_unknown_service_is_answered_with_the_known_ones(services):
-    assert "Use one of: cassandra, redis" in services("status", "mysql", code=2).stderr
+    assert "Use one of: cassandra, kafka" in services("status", "mysql", code=2).stderr

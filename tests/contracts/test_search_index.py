@@ -14,7 +14,9 @@ from stretto_model.records import Kind, Outcome, Run, Starter, Task, TaskRow
 from stretto_model.search.grammar import quoted
 from stretto_model.search.hits import TaskHit, WorkflowHit
 from stretto_model.statuses import TaskStatus, WorkflowStatus
+from stretto_storage.opensearch import open_opensearch
 from stretto_storage.sqlite import open_search_index
+from support.data_plane import on_data_plane, opensearch_settings
 from support.waiting import eventually
 
 BIG = 2**63 + 1
@@ -22,10 +24,21 @@ LONG = "s3://bucket/" + "folder/" * 40
 ODD = 'a "b" \\ *?[c] OR 1=1) é'
 
 
-@pytest.fixture(params=["sqlite"])
-async def index(request, tmp_path):
-    with open_search_index(tmp_path) as opened:
-        yield opened
+@pytest.fixture(params=["sqlite", on_data_plane("opensearch")])
+def settings(request):
+    if request.param == "opensearch":
+        return opensearch_settings(request.getfixturevalue("opensearch_server"), "contract")
+    return None
+
+
+@pytest.fixture
+async def index(settings, tmp_path):
+    if settings:
+        async with open_opensearch(settings) as opened:
+            yield opened
+    else:
+        with open_search_index(tmp_path) as opened:
+            yield opened
 
 
 class Shelf:

@@ -6,9 +6,7 @@ import pytest
 
 from rest.cases import conformance_folder, corpus_folder
 from rest.programs import run_program
-
-# There is no search index.
-LEFT_OUT = {"api-correlation-and-search"}
+from support.data_plane import backends_with_index, config_with_index  # noqa: F401
 
 
 @pytest.fixture(scope="module")
@@ -18,7 +16,7 @@ def cases():
 
 
 async def test_every_conformance_case_passes(cases, stage):
-    paths = [path for path in sorted(cases.glob("cases/*.json")) if path.stem not in LEFT_OUT]
+    paths = sorted(cases.glob("cases/*.json"))
     assert paths
 
     output = await run_program(

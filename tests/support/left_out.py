@@ -13,7 +13,7 @@ def pytest_terminal_summary(terminalreporter):
         if any(remedy in report.longrepr[2] for remedy in remedies):
             # Skips with the same place and reason share a line.
             folder = "/".join(report.location[0].split("/")[:2])
-            report.longrepr = (folder, None, "needs Cassandra or Redis")
+            report.longrepr = (folder, None, "needs a service")
     result = yield
     for remedy in remedies:
         terminalreporter.write_line(remedy, yellow=True)

@@ -1,6 +1,7 @@
 """The Stretto SDK: start and inspect workflows, and run their tasks."""
 
 from stretto._blocking import BlockingClient, BlockingRun
+from stretto._calls.searches import Found, TaskHit, WorkflowHit
 from stretto._calls.starts import Mock
 from stretto._client import Client, Run
 from stretto._compiler.definition import workflow
@@ -39,6 +40,7 @@ from stretto_model.errors import (
 )
 from stretto_model.extensions import ControlTask, SystemTask
 from stretto_model.remaining import Queue, Remaining, WaitReason, WorkCounts, WorkItem, WorkState
+from stretto_model.search.grammar import quoted
 from stretto_model.statuses import TaskStatus, WorkflowStatus
 
 __all__ = [
@@ -51,6 +53,7 @@ __all__ = [
     "ControlTask",
     "DryRun",
     "Exhausted",
+    "Found",
     "InvalidArgument",
     "InvalidDefinition",
     "LimitExceeded",
@@ -69,6 +72,7 @@ __all__ = [
     "SystemTask",
     "Task",
     "TaskContext",
+    "TaskHit",
     "TaskInfo",
     "TaskStatus",
     "TaskStub",
@@ -86,6 +90,7 @@ __all__ = [
     "Worker",
     "WorkerInfo",
     "WorkflowFailed",
+    "WorkflowHit",
     "WorkflowInfo",
     "WorkflowStatus",
     "WrongState",
@@ -94,6 +99,7 @@ __all__ = [
     "current_task",
     "fork",
     "parallel_map",
+    "quoted",
     "sleep",
     "task",
     "task_stub",

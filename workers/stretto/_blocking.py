@@ -8,7 +8,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, Self, Unpack, overload
 import grpc
 from typing_extensions import TypeVar
 
-from stretto._calls import catalog, queries, starts, steering
+from stretto._calls import catalog, queries, searches, starts, steering
 from stretto._calls.call import Call
 from stretto._calls.starts import Startable, StartOptions, Workflow
 from stretto._connection import DEFAULT_ADDRESS, Endpoint, Retries, methods_of
@@ -79,6 +79,8 @@ class BlockingClient(Endpoint):
     bulk = _of_client(steering.bulk)
     task = _of_client(queries.task)
     task_logs = _of_client(queries.task_logs)
+    search_tasks = _of_client(searches.search_tasks)
+    search = _of_client(searches.search)
     queues = _of_client(queries.queues)
     workers = _of_client(queries.workers)
 

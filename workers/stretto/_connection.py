@@ -11,7 +11,12 @@ from stretto._credentials import Tls, channel_credentials, is_loopback, read_tok
 from stretto_model import errors
 from stretto_model.keys import NAMESPACE_HEADER, check_namespace
 from stretto_model.limits import MAX_MESSAGE_BYTES
-from stretto_proto.v1 import definitions_pb2_grpc, tasks_pb2_grpc, workflows_pb2_grpc
+from stretto_proto.v1 import (
+    definitions_pb2_grpc,
+    search_pb2_grpc,
+    tasks_pb2_grpc,
+    workflows_pb2_grpc,
+)
 
 DEFAULT_ADDRESS = "127.0.0.1:7400"
 
@@ -79,6 +84,7 @@ def methods_of(channel: Any) -> dict[str, Any]:
     return {
         **vars(definitions_pb2_grpc.DefinitionServiceStub(channel)),
         **vars(workflows_pb2_grpc.WorkflowServiceStub(channel)),
+        **vars(search_pb2_grpc.SearchServiceStub(channel)),
         **vars(tasks_pb2_grpc.TaskServiceStub(channel)),
     }
 

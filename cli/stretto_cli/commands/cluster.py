@@ -25,7 +25,7 @@ ConfigFile = Annotated[
 
 def control_plane(file: ConfigFile) -> None:
     """Serve a cluster's API, hand its tasks to workers, and repair its queues."""
-    config = _read(file)
+    config = read_cluster_config(file)
     from stretto_cli.cluster import awaited_backends, serve_control_plane
 
     async def serve() -> None:
@@ -42,7 +42,7 @@ def control_plane(file: ConfigFile) -> None:
 
 def evaluator(file: ConfigFile) -> None:
     """Decide the next steps of a cluster's workflows."""
-    config = _read(file)
+    config = read_cluster_config(file)
     from stretto_cli.cluster import awaited_backends, serve_evaluator
 
     async def serve() -> None:
@@ -56,7 +56,7 @@ def evaluator(file: ConfigFile) -> None:
 
 def migrate(file: ConfigFile, as_json: options.AsJson = False) -> None:
     """Create a cluster's keyspace, or bring it up to this version's format."""
-    settings = _read(file, as_json=as_json).cassandra
+    settings = read_cluster_config(file, as_json=as_json).cassandra
     from stretto_storage import cassandra
 
     async def work() -> None:
@@ -72,7 +72,7 @@ def migrate(file: ConfigFile, as_json: options.AsJson = False) -> None:
 
 def repair(file: ConfigFile, as_json: options.AsJson = False) -> None:
     """Check every open workflow against the queues, and put back what is missing."""
-    config = _read(file, as_json=as_json)
+    config = read_cluster_config(file, as_json=as_json)
     from stretto_cli.cluster import cluster_backends
     from stretto_control_plane.repair import Repair
 
@@ -87,12 +87,12 @@ def repair(file: ConfigFile, as_json: options.AsJson = False) -> None:
     perform(work(), as_json=as_json)
 
 
-def _read(file: Path, *, as_json: bool = False) -> "Config":
+def read_cluster_config(file: Path, *, as_json: bool = False) -> "Config":
     log_to_stderr(logging.INFO)
     with reported(as_json=as_json):
-        if not (find_spec("cassandra") and find_spec("redis")):
+        if not all(map(find_spec, ("cassandra", "redis", "confluent_kafka"))):
             raise InvalidArgument(
-                "A cluster needs the drivers for Cassandra and Redis. "
+                "A cluster needs the drivers for Cassandra, Redis and Kafka. "
                 "Install Stretto with its extra: pip install '.[cluster]'"
             )
         from stretto_cli.config import read_config

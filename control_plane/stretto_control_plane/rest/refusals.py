@@ -23,13 +23,6 @@ REFUSALS = [
         status=404,
     ),
     *_refused(
-        "Stretto has no search index, so it cannot search or look up by correlation id. Get a "
-        "workflow by its id, or list the open ones with GET /api/workflow/running/{name}.",
-        *("GET /workflow/search*", "GET /tasks/search*", "POST /workflow/bulk/search"),
-        *("GET /workflow/{name}/correlated/{id}", "POST /workflow/{name}/correlated"),
-        "POST /workflow/correlated/batch",
-    ),
-    *_refused(
         "Stretto has no schedules. Start the workflow from cron, with an idempotencyKey per time.",
         "/scheduler*",
     ),

@@ -169,3 +169,5 @@ class Health(Shape):
     repair: dict[str, int]
     health_results: list[str]
     suppressed_health_results: list[str]
+    # By consumer. A cluster's indexers report their own.
+    change_log_lag: dict[str, int] = {}

@@ -6,11 +6,13 @@ from stretto_control_plane import roles
 from stretto_control_plane.plane import ControlPlane
 from stretto_control_plane.rpc.definitions import DefinitionService
 from stretto_control_plane.rpc.namespaces import NamespaceService
+from stretto_control_plane.rpc.search import SearchService
 from stretto_control_plane.rpc.tasks import TaskService
 from stretto_control_plane.rpc.workflows import WorkflowService
 from stretto_proto.v1 import (
     definitions_pb2_grpc,
     namespaces_pb2_grpc,
+    search_pb2_grpc,
     tasks_pb2_grpc,
     workflows_pb2_grpc,
 )
@@ -18,7 +20,8 @@ from stretto_serving.admission import Entrance
 from stretto_serving.server import new_server, serving
 
 _SERVICES = [
-    f"stretto.v1.{name}Service" for name in ("Definition", "Workflow", "Task", "Namespace")
+    f"stretto.v1.{name}Service"
+    for name in ("Definition", "Workflow", "Task", "Search", "Namespace")
 ]
 
 
@@ -29,5 +32,6 @@ def serve_grpc(
     definitions_pb2_grpc.add_DefinitionServiceServicer_to_server(DefinitionService(plane), server)
     workflows_pb2_grpc.add_WorkflowServiceServicer_to_server(WorkflowService(plane), server)
     tasks_pb2_grpc.add_TaskServiceServicer_to_server(TaskService(plane), server)
+    search_pb2_grpc.add_SearchServiceServicer_to_server(SearchService(plane), server)
     namespaces_pb2_grpc.add_NamespaceServiceServicer_to_server(NamespaceService(plane), server)
     return serving(server, _SERVICES, entrance, port, plane.problem, drain_seconds)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from cachetools import LRUCache
 from msgspec import Struct
 
-from stretto_model.keys import RunKey
+from stretto_model.keys import GATE, RunKey
 from stretto_model.steps import Effects, Step
 from stretto_storage.cassandra import layout
 from stretto_storage.cassandra.cells import Cell, Cells, Table
@@ -193,6 +193,8 @@ class Committer:
                 (last if cell.table is Table.HEADERS else first).append((cell, summary.number))
             if summary.opening and summary.opening.step == summary.number:
                 opened.append((hold.home, summary.opening))
+            elif self._index.lists_every_write and _is_unlisted(hold, summary):
+                opened.append((hold.home, Opening(self._index.partition(), summary.number)))
         # Before any row, so that repair finds every run that has one.
         await self._index.add(opened)
         await self._cells.write(first)
@@ -201,3 +203,9 @@ class Committer:
         await self._cells.write(last)
         for hold, envelope in steps:
             hold.summary = envelope.summary
+
+
+def _is_unlisted(hold: _Hold, summary: Summary) -> bool:
+    """Whether the run is open neither before nor after this step, as when it begins and ends."""
+    was_open = hold.summary and hold.summary.opening
+    return not (was_open or summary.opening or hold.run.id.startswith(GATE))

@@ -1,19 +1,23 @@
-"""The index of open runs, which only repair reads.
+"""The index of open runs, which only repair and the recovery of changes read.
 
 Entries lie in a bucket per minute and shard. A directory lists the buckets of each day, and the
 days. Ending a run writes nothing here: a scan marks the entries of ended runs, and retires a
-bucket once all are marked. Marks are values, so a scan never crosses a tombstone.
+bucket once all are marked. Marks are values, so a scan never crosses a tombstone. An entry's mark
+says when it was made, which is after the run's last write.
 """
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 
 from stretto_model.clock import Clock
+from stretto_model.keys import RunKey
 from stretto_storage.cassandra import layout
 from stretto_storage.cassandra.cells import Cell, Cells, Table
 from stretto_storage.cassandra.headers import Opening, read_summaries
 from stretto_storage.ports import OpenRun
 
 SHARDS = 64
+# Gives the time from which the entries of ended runs must be kept.
+Horizon = Callable[[], Awaitable[int]]
 
 _LIVE, _DONE = b"live", b"done"
 _DAYS = "days"
@@ -27,12 +31,17 @@ _PAGE = 200
 
 
 class OpenIndex:
-    def __init__(self, cells: Cells, clock: Clock, shard: int) -> None:
+    def __init__(
+        self, cells: Cells, clock: Clock, shard: int, horizon: Horizon | None = None
+    ) -> None:
         """A process keeps to one shard, so that one statement lists a whole batch of starts."""
         self._cells = cells
         self._clock = clock
         self._shard = shard
         self._listed = ""
+        self._horizon = horizon
+        # Whether a run needs an entry even if no step leaves it open.
+        self.lists_every_write = horizon is not None
 
     def partition(self) -> str:
         return f"{self._clock() // _MINUTE_MS}/{self._shard}"
@@ -54,6 +63,14 @@ class OpenIndex:
                 async for page in self._scan_day(day):
                     yield page
 
+    async def open_since(self, time: int) -> AsyncIterator[list[RunKey]]:
+        async for days in self._live(_DAYS):
+            for day in days:
+                async for buckets in self._live(day):
+                    for bucket in buckets:
+                        async for entries in self._live(bucket, time):
+                            yield [layout.run_at(entry.partition(" ")[0]) for entry in entries]
+
     async def _scan_day(self, day: str) -> AsyncIterator[list[OpenRun]]:
         day_begun = self._clock()
         spent = self._age((int(day) + 1) * _MINUTES_PER_DAY) > _RETIRING_MINUTES
@@ -65,6 +82,8 @@ class OpenIndex:
                     if page := await self._still_open(bucket, entries):
                         empty = False
                         yield page
+                if empty and self._horizon:
+                    empty = not [_ async for _ in self._live(bucket, await self._horizon())]
                 if empty:
                     await self._retire(day, bucket, begun)
                 spent &= empty
@@ -82,13 +101,15 @@ class OpenIndex:
                 runs.append(OpenRun(layout.run_at(home), wake_at))
             else:
                 ended.append((bucket, entry))
-        await self._mark(ended, _DONE)
+        await self._mark(ended, _DONE + self._clock().to_bytes(8))
         return runs
 
-    async def _live(self, partition: str) -> AsyncIterator[list[str]]:
-        after = ""
+    async def _live(self, partition: str, since: int | None = None) -> AsyncIterator[list[str]]:
+        """With `since`, also those that were marked at that time or later."""
+        # Marks sort by their time, and all before _LIVE.
+        after, least = "", _LIVE if since is None else _DONE + max(since, 0).to_bytes(8)
         while page := await self._cells.scan(Table.OPEN_RUNS, partition, after, _PAGE):
-            if keys := [key for key, mark in page if mark == _LIVE]:
+            if keys := [key for key, mark in page if mark >= least]:
                 yield keys
             after = page[-1][0]
 

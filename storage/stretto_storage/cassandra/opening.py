@@ -13,6 +13,7 @@ from stretto_storage.cassandra.catalog import CassandraCatalog
 from stretto_storage.cassandra.connection import CassandraSettings, Connection, connect
 from stretto_storage.cassandra.cql_cells import CqlCells
 from stretto_storage.cassandra.runs import CassandraRunStore
+from stretto_storage.cassandra.watermarks import CassandraWatermarks
 
 logger = logging.getLogger(__name__)
 
@@ -22,26 +23,36 @@ _STAGGER_SECONDS = 0.05
 
 
 class CassandraStore:
-    def __init__(self, connection: Connection, cells: CqlCells, catalog: CassandraCatalog) -> None:
+    def __init__(
+        self,
+        connection: Connection,
+        cells: CqlCells,
+        catalog: CassandraCatalog,
+        watermarks: CassandraWatermarks | None,
+    ) -> None:
         self._connection = connection
         self.catalog = catalog
-        self.runs = CassandraRunStore(cells)
+        self.watermarks = watermarks
+        self.runs = CassandraRunStore(cells, horizon=watermarks.horizon if watermarks else None)
 
     def problem(self) -> str:
         return self._connection.problem
 
 
 @asynccontextmanager
-async def open_cassandra(settings: CassandraSettings) -> AsyncIterator[CassandraStore]:
+async def open_cassandra(
+    settings: CassandraSettings, *, with_watermarks: bool = False
+) -> AsyncIterator[CassandraStore]:
     async with connect(settings) as connection:
         await schema.require_current(connection)
         await _warn_if_not_durable(connection)
         cells = await CqlCells.prepare(connection)
         catalog = await CassandraCatalog.prepare(connection, cells)
+        marks = await CassandraWatermarks.prepare(connection, cells) if with_watermarks else None
         probe = await connection.prepare(f'SELECT k FROM "{settings.keyspace}".headers WHERE p = ?')
         watching = asyncio.create_task(_watch(connection, probe))
         try:
-            yield CassandraStore(connection, cells, catalog)
+            yield CassandraStore(connection, cells, catalog, marks)
         finally:
             watching.cancel()
             await asyncio.wait([watching])

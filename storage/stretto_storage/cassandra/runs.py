@@ -14,7 +14,7 @@ from stretto_storage.cassandra import erasing, layout
 from stretto_storage.cassandra.cells import Cell, Cells, Table
 from stretto_storage.cassandra.commits import Committer
 from stretto_storage.cassandra.headers import read_summaries
-from stretto_storage.cassandra.open_index import SHARDS, OpenIndex
+from stretto_storage.cassandra.open_index import SHARDS, Horizon, OpenIndex
 from stretto_storage.cassandra.values import Spill, attachment, unpack, unpacked_size
 from stretto_storage.codec import decode_log_line, decode_row, decode_run, encode
 from stretto_storage.piling import Pile
@@ -25,12 +25,16 @@ _RUNS_PAGE = 200
 
 class CassandraRunStore:
     def __init__(
-        self, cells: Cells, clock: Clock = now_ms, noise: Callable[[int], bytes] = os.urandom
+        self,
+        cells: Cells,
+        clock: Clock = now_ms,
+        noise: Callable[[int], bytes] = os.urandom,
+        horizon: Horizon | None = None,
     ) -> None:
         self._cells = cells
         self._clock = clock
         self._noise = noise
-        self._index = OpenIndex(cells, clock, noise(1)[0] % SHARDS)
+        self._index = OpenIndex(cells, clock, noise(1)[0] % SHARDS, horizon)
         self._committer = Committer(cells, self._index, noise)
         # Each waiting caller asks for its own.
         self._records = Pile[RunKey, bytes | None](self._read_records)

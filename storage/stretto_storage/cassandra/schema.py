@@ -34,6 +34,8 @@ _MIGRATIONS = [
         f" {_OPTIONS}",
         "CREATE TABLE IF NOT EXISTS KEYSPACE_NAME.revisions"
         f" (namespace text PRIMARY KEY, changes counter) {_OPTIONS}",
+        "CREATE TABLE IF NOT EXISTS KEYSPACE_NAME.watermarks (p int, writer text, since bigint,"
+        f" renewed_at bigint, PRIMARY KEY (p, writer)) {_OPTIONS}",
     ]
 ]
 FORMAT_VERSION = len(_MIGRATIONS)

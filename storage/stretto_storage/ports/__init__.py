@@ -11,6 +11,7 @@ from stretto_storage.ports.archive import Archive
 from stretto_storage.ports.catalog import Catalog, Shelf
 from stretto_storage.ports.objects import Blobs
 from stretto_storage.ports.queues import Attendee, Bus, Lease, Presence, SignalQueue, TaskQueues
+from stretto_storage.ports.relaying import RemoteLog
 from stretto_storage.ports.runs import Claim, OpenRun, RunStore
 from stretto_storage.ports.search import SearchIndex
 
@@ -23,6 +24,7 @@ __all__ = [
     "Lease",
     "OpenRun",
     "Presence",
+    "RemoteLog",
     "RunStore",
     "SearchIndex",
     "Shelf",
@@ -47,6 +49,7 @@ class Backends:
     # Why they cannot be used just now, or nothing. It does no I/O.
     problem: Callable[[], str] = str
     search: SearchIndex | None = None
+    changes: RemoteLog | None = None
     # How many of the change log's records each consumer has yet to apply, where that is at hand.
     lags: Callable[[], dict[str, int]] = dict
     # Absent in a cluster that keeps large values in its run store.

@@ -52,5 +52,8 @@ def transaction(
         connection.execute(f"BEGIN {mode}")
         with connection:
             yield
-    except sqlite3.OperationalError as error:
+    except sqlite3.DatabaseError as error:
+        # The other kinds blame a value, and these the file.
+        if type(error) not in (sqlite3.OperationalError, sqlite3.DatabaseError):
+            raise
         raise Unavailable(f"{what} could not be used: {error}") from error

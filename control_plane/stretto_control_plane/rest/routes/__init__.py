@@ -5,6 +5,7 @@ from stretto_control_plane.rest.routes import (
     events,
     metadata,
     queues,
+    search,
     server,
     steering,
     updates,
@@ -15,6 +16,7 @@ from stretto_control_plane.rest.routes import (
 
 GROUPS = {
     "Workflows": workflows.route.all + waiting.route.all,
+    "Search": search.route.all,
     "Steering": steering.route.all + bulk.route.all,
     "Tasks": workers.route.all + updates.route.all,
     "Queues": queues.route.all,

@@ -19,7 +19,8 @@ async def health(call: Call) -> Response:
     """Say whether the server is ready. While a backend is away the status is 503."""
     problem, repair = call.plane.problem(), call.plane.repair
     counts = {"restored": repair.restored, "mended": repair.mended}
-    return answers.json(Health(not problem, problem, counts, [], []), 503 if problem else 200)
+    health = Health(not problem, problem, counts, [], [], call.plane.lags())
+    return answers.json(health, 503 if problem else 200)
 
 
 @route("POST /api/token", dict[str, str], max_bytes=MAX_KEY_BYTES)

@@ -1,0 +1,63 @@
+"""A cluster's indexer, and its health page."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from aiohttp import web
+from msgspec import json
+
+from stretto_cli.config import Config
+from stretto_cli.engine import alongside
+from stretto_indexer.loop import Consumer, Indexer
+from stretto_indexer.recovery import Recovery
+from stretto_indexer.search import SearchConsumer
+from stretto_model.errors import InvalidArgument, Unavailable
+from stretto_storage.archived import HotOrArchived
+from stretto_storage.ports import Backends
+
+
+def search_consumer(backends: Backends) -> SearchConsumer:
+    if backends.search is None:
+        raise InvalidArgument("This cluster has no search index. Add [kafka] and [opensearch].")
+    hot, archive = backends.lean().runs, backends.archive
+    return SearchConsumer(backends.search, [HotOrArchived(hot, archive.reader) if archive else hot])
+
+
+@asynccontextmanager
+async def serve_indexer(config: Config, backends: Backends) -> AsyncIterator[str]:
+    """Gives the HTTP address."""
+    consumers: list[Consumer] = [search_consumer(backends)] if backends.search else []
+    if not (consumers and (changes := backends.changes)):
+        raise InvalidArgument("An indexer would have nothing to do. Add [kafka] and [opensearch].")
+    indexer = Indexer(changes.log, consumers)
+    recovery = Recovery(changes.watermarks, changes.publisher)
+
+    async def health(_: web.Request) -> web.Response:
+        standings, unlogged = await indexer.standings(), None
+        problems = [each.problem for each in standings.values()]
+        try:
+            unlogged = await recovery.unlogged_seconds()
+        except Unavailable as error:
+            problems.append(str(error))
+        problem = next(filter(None, problems), "")
+        body = {"healthy": not problem, "problem": problem, "consumers": standings}
+        text = json.encode(body | {"unloggedSeconds": unlogged}).decode()
+        return web.json_response(text=text, status=503 if problem else 200)
+
+    app = web.Application()
+    app.router.add_get("/health", health)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    host, port = config.indexer.host, config.indexer.http_port
+    try:
+        try:
+            await web.TCPSite(runner, host, port).start()
+        except OSError as error:
+            raise InvalidArgument(
+                f"The indexer cannot listen on {host}:{port} ({error.strerror}). "
+                "Set indexer.http_port to another port, or to 0."
+            ) from None
+        async with alongside(indexer.run()), alongside(recovery.run()):
+            yield f"{host}:{runner.addresses[0][1]}"
+    finally:
+        await runner.cleanup()

@@ -1,0 +1,71 @@
+"""Commands that keep the search index."""
+
+import asyncio
+import logging
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from stretto import InvalidArgument
+from stretto_cli.commands import options
+from stretto_cli.commands.cluster import ConfigFile, read_cluster_config
+from stretto_cli.engine import collect_garbage_less_often
+from stretto_cli.output import print_json, say, show
+from stretto_cli.running import Exit, log_to_stderr, perform, until_stopped
+from stretto_model.keys import RunKey
+
+
+def indexer(file: ConfigFile) -> None:
+    """Bring a cluster's changes to its search index. Start as many as you need."""
+    config = read_cluster_config(file)
+    from stretto_cli.cluster import awaited_backends
+    from stretto_cli.cluster_indexer import serve_indexer
+
+    async def serve() -> None:
+        async with awaited_backends(config) as backends, serve_indexer(config, backends) as http:
+            collect_garbage_less_often()
+            say(f"The indexer is ready: HTTP at {http}")
+            await asyncio.Future()
+
+    perform(until_stopped(serve()))
+
+
+def reindex(
+    file: Annotated[
+        Path | None,
+        typer.Option("--config", envvar="STRETTO_CONFIG", metavar="FILE", help="A cluster's TOML."),
+    ] = None,
+    data: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The folder of `stretto dev`: .stretto")
+    ] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Rebuild the search index. Servers may go on meanwhile."""
+    config = read_cluster_config(file, as_json=as_json) if file else None
+
+    async def rebuild() -> tuple[int, list[RunKey]]:
+        if config and data:
+            raise InvalidArgument("Give --config or --data, not both. Is STRETTO_CONFIG set?")
+        if config:
+            from stretto_cli.cluster import cluster_backends
+            from stretto_cli.cluster_indexer import search_consumer
+
+            async with cluster_backends(config) as backends:
+                return await search_consumer(backends).reindex()
+        from stretto_cli.embedded_indexer import embedded_search
+
+        async with embedded_search(data or Path(".stretto")) as (_, _, search):
+            return await search.reindex()
+
+    async def work() -> None:
+        count, failed = await rebuild()
+        if as_json:
+            print_json({"workflows": count, "failed": [f"{e.namespace}/{e.id}" for e in failed]})
+        else:
+            show(f"Indexed {count - len(failed):,} of {count:,} workflows.")
+        if failed:
+            raise typer.Exit(Exit.WORKFLOW_FAILED)
+
+    log_to_stderr(logging.WARNING)
+    perform(work(), as_json=as_json)

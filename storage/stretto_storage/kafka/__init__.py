@@ -1,0 +1,1 @@
+"""The change log on Kafka. The driver is loaded only with `kafka.log`."""

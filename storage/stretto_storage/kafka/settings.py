@@ -1,0 +1,55 @@
+"""How to reach a Kafka cluster."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from stretto_storage.settings import Address, ClientTls
+
+TOPIC = r"^[A-Za-z0-9_-][A-Za-z0-9._-]{0,199}$"
+
+
+class KafkaAccess(Struct, frozen=True, forbid_unknown_fields=True):
+    brokers: Annotated[tuple[Address, ...], Meta(min_length=1)] = ("127.0.0.1:9092",)
+    tls: ClientTls | None = None
+    username: str | None = None
+    password: str | None = None
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "SCRAM-SHA-512"
+
+    def __post_init__(self) -> None:
+        if (self.username is None) != (self.password is None):
+            raise ValueError("Give both username and password, or neither")
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(brokers={self.brokers!r})"
+
+    def client_options(self) -> dict[str, str | int]:
+        """In librdkafka's terms."""
+        protocol = "ssl" if self.tls else "plaintext"
+        options: dict[str, str | int | None] = {
+            "bootstrap.servers": ",".join(self.brokers),
+            "security.protocol": f"sasl_{protocol}" if self.username else protocol,
+            "client.id": "stretto",
+            "reconnect.backoff.max.ms": 1000,
+            "enable.metrics.push": False,
+            # Whoever meets an outage reports it, once.
+            "log_level": 2,
+        }
+        if self.username:
+            options["sasl.mechanism"] = self.sasl_mechanism
+            options |= {"sasl.username": self.username, "sasl.password": self.password}
+        if tls := self.tls:
+            # This names any file that cannot be used.
+            tls.context()
+            options["ssl.ca.location"] = tls.ca_file or "probe"
+            options["ssl.certificate.location"] = tls.certificate_file
+            options["ssl.key.location"] = tls.key_file or tls.certificate_file
+        return {name: value for name, value in options.items() if value is not None}
+
+
+class KafkaSettings(KafkaAccess, frozen=True):
+    topic: Annotated[str, Meta(pattern=TOPIC)] = "stretto-changes"
+    # These apply when the topic is made. No more indexers than partitions have work.
+    partitions: Annotated[int, Meta(ge=1, le=10_000)] = 12
+    # The brokers' default when absent.
+    replicas: Annotated[int, Meta(ge=1, le=100)] | None = None

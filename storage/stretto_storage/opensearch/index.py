@@ -1,0 +1,222 @@
+"""An index for each kind of hit. Its mapping is strict: payloads come only as terms."""
+
+import logging
+import re
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from typing import Any
+
+from msgspec import convert, json, structs
+
+from stretto_model.errors import StoreRefused, Unavailable, search_too_slow
+from stretto_model.keys import RunKey
+from stretto_model.limits import MAX_SEARCH_SECONDS, MAX_SEARCH_WINDOW
+from stretto_model.search.conditions import (
+    TERMS,
+    AllOf,
+    AnyOf,
+    Between,
+    Condition,
+    Like,
+    Not,
+    OneOf,
+    Query,
+)
+from stretto_model.search.hits import (
+    KINDS,
+    NUMBERS,
+    Found,
+    H,
+    Hit,
+    TaskHit,
+    WorkflowHit,
+    searchable,
+)
+from stretto_storage.opensearch.connection import (
+    Connection,
+    OpenSearchSettings,
+    Refused,
+    connect,
+    failure,
+)
+from stretto_storage.ports.search import Entry
+
+logger = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+_PAGE = 500
+_MISSING = "index_not_found_exception"
+_CURRENT_VERSION = re.compile(r"current version \[(\d+)\]")
+# Without the alias, a write to a deleted index would make one with a mapping of its own.
+_BULK = "/_bulk?require_alias=true&timeout=10s&filter_path=items.*.error,items.*.status,errors"
+
+
+class OpenSearchIndex:
+    def __init__(self, connection: Connection, settings: OpenSearchSettings) -> None:
+        self._connection = connection
+        self._settings = settings
+        self._is_ready = False
+
+    async def find(self, kind: type[H], query: Query) -> Found[H]:
+        condition = AllOf((OneOf("namespace", (query.namespace,)), query.condition))
+        orders = [{by.attribute: "desc" if by.descending else "asc"} for by in query.order]
+        answer = await self._search(
+            kind,
+            {"query": _clause(condition), "sort": orders, "from": query.start, "size": query.size}
+            | {"track_total_hits": True, "timeout": f"{MAX_SEARCH_SECONDS}s"},
+        )
+        return Found(
+            answer["total"]["value"], [convert(h["_source"], kind) for h in answer["hits"]]
+        )
+
+    async def put(self, entries: Sequence[Entry], stamp: int) -> int:
+        lines: list[object] = []
+        for entry in entries:
+            hit, namespace = entry.hit, entry.namespace
+            target = {"_index": self._name(type(hit)), "_id": f"{namespace}/{hit.id}"}
+            lines.append({"index": target | {"version": stamp, "version_type": "external_gte"}})
+            ours = {"namespace": namespace, "stamp": stamp, TERMS: entry.terms}
+            lines.append(structs.asdict(hit) | ours)
+        answer = await self._ask("POST", _BULK, json.Encoder().encode_lines(lines))
+        newest = 0
+        for item in (each["index"] for each in answer["items"]) if answer["errors"] else ():
+            if not (error := item.get("error")):
+                continue
+            if item["status"] == 409 and (current := _CURRENT_VERSION.search(error["reason"])):
+                newest = max(newest, int(current[1]))
+            elif error["type"] == _MISSING:
+                raise self._vanished()
+            else:
+                raise failure(item["status"], error)
+        return newest
+
+    async def remove(self, runs: Sequence[RunKey]) -> None:
+        ids: dict[str, list[str]] = {}
+        for run in runs:
+            ids.setdefault(run.namespace, []).append(run.id)
+        theirs = (
+            AllOf((OneOf("namespace", (namespace,)), OneOf("workflow_id", tuple(each))))
+            for namespace, each in ids.items()
+        )
+        request = {"query": _clause(AnyOf(tuple(theirs)))}
+        # A run's own entry goes last, since that is how a reindex finds what is left of it.
+        for name in (self._name(TaskHit), self._name(WorkflowHit)):
+            # Deleting finds only what searches can.
+            await self._ask("POST", f"/{name}/_refresh")
+            answer = await self._ask("POST", f"/{name}/_delete_by_query", request)
+            if answer["failures"] or answer["timed_out"]:
+                raise Unavailable(f"OpenSearch did not delete all: {answer['failures'][:1]}")
+
+    async def stamped_before(self, stamp: int) -> AsyncIterator[list[RunKey]]:
+        await self._ask("POST", f"/{self._name(WorkflowHit)}/_refresh")
+        request: dict[str, object] = {
+            "query": _clause(Between("stamp", 0, stamp)),
+            "sort": ["namespace", "id"],
+            "size": _PAGE,
+            "_source": False,
+        }
+        while hits := (await self._search(WorkflowHit, request))["hits"]:
+            yield [RunKey(*hit["sort"]) for hit in hits]
+            request["search_after"] = hits[-1]["sort"]
+
+    def _name(self, kind: type[Hit]) -> str:
+        return f"{self._settings.prefix}-{kind.KIND}"
+
+    async def _search(self, kind: type[Hit], request: object) -> Any:
+        path = f"/{self._name(kind)}/_search?allow_partial_search_results=true"
+        answer = await self._ask("POST", path, request)
+        shards = answer["_shards"]
+        if answer["timed_out"]:
+            raise search_too_slow(MAX_SEARCH_SECONDS)
+        if shards["successful"] < shards["total"]:
+            raise Unavailable("Part of the search index does not answer.")
+        return answer["hits"]
+
+    async def _ask(self, method: str, path: str, body: object = None) -> Any:
+        if not self._is_ready:
+            for kind in KINDS:
+                await self._make_or_check(kind)
+            self._is_ready = True
+        try:
+            return await self._connection.ask(method, path, body)
+        except Refused as error:
+            if error.kind == _MISSING:
+                raise self._vanished() from None
+            raise
+
+    def _vanished(self) -> Unavailable:
+        self._is_ready = False
+        return Unavailable("A search index is gone, and is made anew. Run: stretto reindex")
+
+    async def _make_or_check(self, kind: type[Hit]) -> None:
+        name = self._name(kind)
+        try:
+            indexes = await self._connection.ask("GET", f"/{name}/_mapping")
+        except Refused:
+            try:
+                await self._connection.ask("PUT", f"/{name}-1", self._layout(kind))
+                logger.info("Made the index %s. `stretto reindex` adds earlier runs to it.", name)
+            except Refused as error:
+                if error.kind != "resource_already_exists_exception":
+                    raise StoreRefused(f"The index {name} cannot be made. {error}") from None
+            return
+        for index in indexes.values():
+            version = index["mappings"].get("_meta", {}).get("stretto_format")
+            if version is None:
+                raise StoreRefused(f"The index {name} is another program's. Set opensearch.prefix.")
+            if version > FORMAT_VERSION:
+                raise StoreRefused(
+                    f"The index {name} has format {version}, and this Stretto reads up to "
+                    f"{FORMAT_VERSION}. Upgrade Stretto."
+                )
+
+    def _layout(self, kind: type[Hit]) -> dict[str, object]:
+        fields: dict[str, object] = {
+            name: {"type": "keyword", "index": False, "doc_values": False}
+            for name in kind.__struct_fields__
+        }
+        for name in ("namespace", "stamp", *searchable(kind)):
+            fields[name] = {"type": "long" if name in (*NUMBERS, "stamp") else "keyword"}
+        return {
+            "aliases": {self._name(kind): {}},
+            "settings": {
+                "number_of_shards": self._settings.shards,
+                "number_of_replicas": self._settings.replicas,
+                "refresh_interval": "500ms",
+                "max_result_window": MAX_SEARCH_WINDOW,
+            },
+            "mappings": {
+                "_meta": {"stretto_format": FORMAT_VERSION},
+                "_source": {"excludes": [TERMS]},
+                "dynamic": "strict",
+                "properties": fields | {TERMS: {"type": "keyword", "doc_values": False}},
+            },
+        }
+
+
+def _clause(condition: Condition) -> dict[str, object]:
+    match condition:
+        case AllOf(conditions):
+            return {"bool": {"filter": [*map(_clause, conditions)]}}
+        case AnyOf(conditions):
+            clauses = [*map(_clause, conditions)]
+            return {"bool": {"should": clauses}} if clauses else {"match_none": {}}
+        case Not(inner):
+            return {"bool": {"must_not": _clause(inner)}}
+        case OneOf(attribute, values):
+            return {"terms": {attribute: values}}
+        case Between(attribute, least, below):
+            return {"range": {attribute: {"gte": least, "lt": below}}}
+        case Like(attribute, (prefix, "")):
+            return {"range": {attribute: {"gte": prefix, "lt": prefix + "\U0010ffff"}}}
+        case Like(attribute, parts):
+            pattern = "*".join(re.sub(r"([*?\\])", r"\\\1", part) for part in parts)
+            return {"wildcard": {attribute: {"value": pattern}}}
+    raise AssertionError(condition)
+
+
+@asynccontextmanager
+async def open_opensearch(settings: OpenSearchSettings) -> AsyncIterator[OpenSearchIndex]:
+    """It does not wait for OpenSearch."""
+    async with connect(settings) as connection:
+        yield OpenSearchIndex(connection, settings)

@@ -1,0 +1,26 @@
+import json
+import re
+
+from support.commands import stretto
+from support.waiting import eventually
+
+
+async def test_runs_and_tasks_are_found_and_the_index_can_be_rebuilt(command, client, server):
+    runs = [client.start("flow", {"movieId": number}) for number in (7, 42, 43)]
+    await eventually(lambda: client.search_tasks().total == 3, 60)
+
+    listed = command("search", "input.movieId > 7", "--size", 1, "--sort", "workflowId:DESC")
+    assert re.search(rf"\n{max(runs[1].id, runs[2].id)} +flow +RUNNING", listed.stdout)
+    assert "Found 2. For more, add --start 1." in listed.stderr
+    assert re.search(r"flow +a +SCHEDULED", command("search", "--tasks").stdout)
+    [hit] = json.loads(command("search", "--text", "42", "--json").stdout)["hits"]
+    assert hit["workflow_id"] == runs[1].id
+    assert "not a field" in command("search", "movieId = 42", code=2).stderr
+
+    assert "Indexed 3 of 3" in stretto("reindex", "--data", server.log.parent / "data").stdout
+    assert client.search().total == 3
+
+
+def test_a_reindex_of_a_folder_with_no_store_is_refused(tmp_path):
+    assert "Check the data folder" in stretto("reindex", "--data", tmp_path, code=2).stderr
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,73 @@
+"""What a query may not say. The contract of the indexes has what queries mean."""
+
+from contextlib import suppress
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from stretto_model.errors import InvalidArgument
+from stretto_model.search.conditions import OneOf
+from stretto_model.search.grammar import quoted, read_query
+from stretto_model.search.hits import WorkflowHit
+from stretto_model.search.terms import terms_of, text_term
+
+
+def read(query="", text="", sort="", start=0, size=100):
+    return read_query(WorkflowHit, "default", query, text, sort, start, size)
+
+
+@pytest.mark.parametrize(
+    ("asked", "message"),
+    [
+        ({"query": "colour = red"}, "'colour' is not a field of workflows. Use one of: workflowId"),
+        ({"query": "namespace = other"}, "not a field"),
+        ({"query": "input = 1"}, "input.PATH"),
+        ({"query": "status = DONE"}, "not a status. Use one of: RUNNING"),
+        ({"query": "status"}, "at its end: expected ="),
+        ({"query": "workflowType = two words"}, "at 'words'.*quotes"),
+        ({"query": "workflowType = 'open"}, "expected a value"),
+        ({"query": "workflowType = a) OR (version = 1"}, "expected AND, OR or the end"),
+        ({"query": "workflowType IN ()"}, "expected a value"),
+        ({"query": "workflowType > a"}, "is text"),
+        ({"query": "version = 1*"}, "is a number"),
+        ({"query": "startTime > yesterday"}, "milliseconds since 1970"),
+        ({"query": "input.a > b"}, "only by a number"),
+        ({"query": "input.a = *b"}, "only at the end"),
+        ({"query": f"input.a STARTS_WITH {'x' * 101}"}, "first 100 bytes"),
+        ({"query": "(" * 7 + "version = 1" + ")" * 7}, "deeper than 6"),
+        ({"query": " OR ".join(["version = 1"] * 101)}, "more than 100 clauses"),
+        ({"query": "x" * 50_001}, "longer than 50,000"),
+        ({"text": "?!"}, "no letter or digit"),
+        ({"sort": "input.a"}, "not a field"),
+        ({"sort": "version:up"}, "FIELD:ASC"),
+        ({"size": 5001}, "from 0 to 5,000"),
+        ({"start": 9950}, "first 10,000 results"),
+    ],
+)
+def test_a_bad_search_is_refused_with_its_cause(asked, message):
+    with pytest.raises(InvalidArgument, match=message):
+        read(**asked)
+
+
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\0") | st.sampled_from("\\*\"' )")))
+def test_quoted_text_stands_for_itself(text):
+    assert read(f"correlationId = {quoted(text)}").condition.conditions == (
+        OneOf("correlation_id", (text,)),
+    )
+
+
+WORDS = "status startTime input.a = != > <= IN IS NOT NULL BETWEEN AND OR ( ) , ' \" \\ * 1 1e999 é"
+
+
+@given(st.lists(st.sampled_from(WORDS.split()), max_size=8).map(" ".join))
+def test_any_text_is_read_or_refused(query):
+    with suppress(InvalidArgument):
+        assert read(query, query).namespace == "default"
+
+
+def test_a_huge_payload_gives_few_terms_and_keeps_its_top_fields():
+    payload = {"rows": [{"n": number} for number in range(50_000)], "id": "last"}
+    terms = terms_of([], {"input": payload}, ())
+    assert text_term("input.id", "last") in terms
+    assert len(terms) <= 2000

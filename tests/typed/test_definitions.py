@@ -27,15 +27,19 @@ class Point(NamedTuple):
     y: int
 
 
-class Brush(msgspec.Struct, rename="camel"):
+class Brush(msgspec.Struct, rename="camel", tag=True):
     tip_width: int = 1
+
+
+class Pen(msgspec.Struct, tag=True):
+    pass
 
 
 @dataclass
 class Stroke:
     colour: Colour
     start: Point
-    brush: Brush
+    brush: Brush | Pen
     widths: dict[int, str] = field(default_factory=dict)
 
 

@@ -11,6 +11,8 @@ from stretto import (
     InvalidArgument,
     NotFound,
     Worker,
+    current_task,
+    task,
     wait_for_signal,
     workflow,
 )
@@ -47,6 +49,40 @@ async def test_a_registered_function_starts_with_its_arguments_and_gives_its_typ
     assert (await run.info()).correlation_id == "c7"
     assert await client.run(run.id, ship).result() == await run.result()
     assert (await client.run(run.id).result())["result"]["size"] == mix(3)
+
+
+async def test_a_signal_of_the_wrong_type_fails_its_wait_and_a_loop_can_ask_again(stage):
+    @workflow
+    def insist() -> tuple[str, int]:
+        refusal = ""
+        while True:
+            try:
+                approval = wait_for_signal("approval", Approval, timeout=3600)
+                return refusal, approval.copies if approval else 0
+            except Exception as error:
+                refusal = str(error)
+
+    assert (await stage.client.register(insist)).warnings == []
+    run = await stage.client.start(insist)
+    await run.signal({"signedBy": "Ann", "copies": "2"}, ref="approval")
+    await run.signal(Approval(signedBy="Ann", copies=2), ref="approval")
+    refusal, count = await run.result()
+    assert "does not match its schema: copies" in refusal
+    assert count == 2
+
+
+async def test_a_task_that_showed_progress_can_still_give_none(stage):
+    @task
+    def search() -> Box | None:
+        current_task().progress({"searched": 1})
+
+    @workflow
+    def found_nothing() -> bool:
+        return search() is None
+
+    await stage.client.register(found_nothing)
+    async with Worker(stage.client, [search]):
+        assert await stage.client.execute(found_nothing) is True
 
 
 async def test_the_blocking_client_does_the_same(stage):

@@ -127,4 +127,7 @@ def construct(owner: Any, positional: list[Value], named: dict[str, Value]) -> V
             if not field.default or (field.is_factory and field.default not in _EMPTY_CONTAINERS):
                 raise Refusal(f"Pass `{name}` to {owner.__name__}, or build it in a @task.")
             given[name] = Known(field.default())
-    return Fields({str(field.key): given[name] for name, field in fields.items()}, Kind(owner))
+    built = {str(field.key): given[name] for name, field in fields.items()}
+    if (config := getattr(owner, "__struct_config__", None)) and config.tag_field:
+        built[config.tag_field] = Known(config.tag)
+    return Fields(built, Kind(owner))

@@ -1,6 +1,6 @@
-"""The fields of a definition that describe its input.
+"""The fields of a definition that describe what comes into a run: its input, and signals.
 
-Conditions rely on the parameters' types, so the server checks starts that come from elsewhere.
+Conditions rely on their types, and anyone may send them, so the server checks them.
 """
 
 import inspect
@@ -12,6 +12,7 @@ from urllib.parse import quote
 import msgspec
 
 from stretto._compiler.kinds import Kind
+from stretto._compiler.refusals import Refusal
 from stretto._compiler.values import Known, as_json
 from stretto._records import Json
 from stretto._wire import WireType, is_model
@@ -21,9 +22,7 @@ from stretto._workflows import TypedWorkflow
 def input_fields(compiled: TypedWorkflow[..., Any]) -> Json:
     properties, required, defaults = {}, [], {}
     for name, parameter in inspect.signature(compiled.function).parameters.items():
-        # Each keeps its own classes, since two of them may have one name.
-        text = json.dumps(_schema(compiled.types[name]))
-        properties[name] = json.loads(text.replace('"#/$', f'"#/properties/{quote(name)}/$'))
+        properties[name] = _schema_at(f"properties/{quote(name)}", compiled.types[name])
         takes_none = not Kind(compiled.types[name].annotation).shapes.isdisjoint(("none", "any"))
         # A template would put its default in the place of a None that was meant.
         if parameter.default is parameter.empty or (takes_none and parameter.default is not None):
@@ -38,6 +37,25 @@ def input_fields(compiled: TypedWorkflow[..., Any]) -> Json:
         **({"inputTemplate": defaults} if defaults else {}),
         "inputSchema": {"type": "JSON", "data": schema},
     }
+
+
+def signal_check(name: str, annotation: Any, *, may_be_empty: bool) -> Json:
+    """The task definition of a WAIT, which then fails on a value of another type."""
+    try:
+        kind = WireType(annotation)
+    except TypeError as error:
+        raise Refusal(f"Change the signal's type. {error}") from None
+    schema = _schema(kind)
+    if may_be_empty:
+        schema = {"if": {"minProperties": 1}, "then": _schema_at("then", kind)}
+    checked = {"outputSchema": {"type": "JSON", "data": schema}, "enforceSchema": True}
+    return {"name": name, "retryCount": 0, **checked}
+
+
+def _schema_at(place: str, kind: WireType) -> Json:
+    """For that place in a larger schema. It keeps its own classes, whose names may recur."""
+    moved: Json = json.loads(json.dumps(_schema(kind)).replace('"#/$', f'"#/{place}/$'))
+    return moved
 
 
 def _schema(kind: WireType) -> Json:

@@ -135,9 +135,15 @@ def shape_of(option: Any) -> Shape:
     if origin in _SCALARS:
         return _SCALARS[origin]
     if dataclasses.is_dataclass(origin) or is_model(origin) or issubclass(origin, msgspec.Struct):
-        as_list = getattr(getattr(origin, "__struct_config__", None), "array_like", False)
-        return "opaque" if as_list or getattr(origin, "__pydantic_root_model__", 0) else "record"
+        return "record" if _keeps_every_field(origin) else "opaque"
     return next((shape for base, shape in _BASES if issubclass(origin, base)), "opaque")
+
+
+def _keeps_every_field(owner: type) -> bool:
+    """Whether its JSON is an object with a key for each."""
+    if config := getattr(owner, "__struct_config__", None):
+        return not (config.array_like or config.omit_defaults)
+    return not getattr(owner, "__pydantic_root_model__", False)
 
 
 @dataclasses.dataclass(frozen=True)

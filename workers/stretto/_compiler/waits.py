@@ -5,6 +5,7 @@ from datetime import timedelta
 
 from stretto._compiler import calls, operators
 from stretto._compiler.graph import Graph
+from stretto._compiler.inputs import signal_check
 from stretto._compiler.kinds import ANY, NONE, Kind
 from stretto._compiler.refusals import Refusal
 from stretto._compiler.values import Known, Value, Wire
@@ -27,14 +28,18 @@ def wait_for_signal(
     expected = NONE if kind is None else Kind(kind.value) if isinstance(kind, Known) else ANY
     if kind and not expected.within("record", "dict"):
         raise Refusal("A signal brings an object. Name a dataclass, a model or a TypedDict.")
-    result = calls.Result(expected | NONE if timeout else expected, kind is None, ref)
     inputs = {"duration": graph.wire(_seconds(timeout))} if timeout else {}
     if ref in graph.refs:
         raise Refusal(
             f"An earlier step is named {ref!r}. Give this signal another name, or wait in a loop."
         )
-    graph.attempt(WAIT, ref, inputs)
-    return result.read(Wire(f"{ref}.output", ANY)) if kind else Known(None)
+    if kind is None:
+        graph.attempt(WAIT, ref, inputs)
+        return Known(None)
+    check = signal_check(ref, expected.annotation, may_be_empty=timeout is not None)
+    graph.attempt(WAIT, ref, inputs, taskDefinition=check)
+    result = calls.Result(expected | NONE if timeout else expected, is_wrapped=False, owner=ref)
+    return result.read(Wire(f"{ref}.output", ANY))
 
 
 def _seconds(duration: Value) -> Value:

@@ -62,9 +62,11 @@ class Commands:
     async def resume(self, key: RunKey, request_id: str) -> None:
         await self._send(key, Resume(request_id_or_new(request_id)))
 
-    async def terminate(self, key: RunKey, request_id: str, reason: str) -> None:
+    async def terminate(
+        self, key: RunKey, request_id: str, reason: str, *, rescue: bool = False
+    ) -> None:
         turn = (await self._queries.record(key)).turn
-        command = Terminate(request_id_or_new(request_id), reason[:MAX_REASON_LENGTH])
+        command = Terminate(request_id_or_new(request_id), reason[:MAX_REASON_LENGTH], rescue)
         await self._sender.send(key, command)
         # A wide run takes further steps to cancel its tasks, and a parent waits for its children.
         await self._queries.until(key, lambda run: run.status not in OPEN_RUN or run.turn > turn)

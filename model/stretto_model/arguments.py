@@ -1,5 +1,7 @@
 """Checks on what a caller sends, shared by the SDK and the use cases."""
 
+from typing import Any
+
 from stretto_model.errors import InvalidArgument
 from stretto_model.limits import DEFAULT_PAGE_SIZE, MAX_DOMAINS, MAX_NAME_LENGTH, MAX_PAGE_SIZE
 
@@ -8,6 +10,12 @@ def check_range(what: str, value: int, least: int, most: int) -> int:
     if not least <= value <= most:
         raise InvalidArgument(f"{what} must be from {least:,} to {most:,}, and is {value:,}.")
     return value
+
+
+def with_ids_as_text(request: dict[str, Any]) -> dict[str, Any]:
+    """Definitions wire numbers, such as an order's, into these, and Conductor takes them."""
+    ids = ("correlationId", "idempotencyKey")
+    return request | {key: str(request[key]) for key in ids if type(request.get(key)) is int}
 
 
 def check_text(what: str, value: str, *, required: bool = False) -> str:

@@ -42,6 +42,8 @@ class Resume(_Command):
 
 class Terminate(_Command):
     reason: str
+    # Whether to start the failure workflow.
+    rescue: bool = False
 
 
 class Review(_Command):

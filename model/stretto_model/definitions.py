@@ -189,7 +189,9 @@ class TaskNode(Struct, rename="camel"):
                 del given["workflowDefinition"]
             return {"subWorkflowParam": given}
         if self.type == DO_WHILE:
-            items = self.input_parameters.get(ITEMS_INPUT) if not self.items else self.items
+            items = (
+                self.input_parameters.get(ITEMS_INPUT) if self.items in (None, "") else self.items
+            )
             return {} if items is None else {"items": items}
         return {"sink": self.sink} if self.sink else {}
 

@@ -17,11 +17,18 @@ Key = str | int
 _KEY = re.compile(r"""\.([^.\[*()]+)|\.?\[\s*(?:(-?\d{1,18})|'([^'\\]*)'|"([^"\\]*)")\s*\]""")
 _FUNCTION = re.compile(r"\.(\w+)\(\)$")
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
+_SEVERAL_KEYS = re.compile(r"\[''(,'')+\]")
 _UNION = re.compile(r"\[[^\]?]*,")
 
 
 class _Environment(jsonpath.JSONPathEnvironment):
     max_recursion_depth = 3 * MAX_JSON_DEPTH
+
+    def compare(self, left: object, operator: str, right: object) -> bool:
+        """In Conductor a number equals its text, as in `@.id == '7'`."""
+        if operator in ("==", "!=") and {type(left), type(right)} == {int, str}:
+            left, right = str(left), str(right)
+        return super().compare(left, operator, right)
 
 
 _ENVIRONMENT = _Environment()
@@ -85,10 +92,19 @@ class Path(Struct, frozen=True):
     keys: tuple[Key, ...]
     query: jsonpath.JSONPath | None = None
     function: str = ""
+    # The query begins with a filter, which tests an object itself and not its values.
+    filters: bool = False
+    # The query is only `['a', 'b']`, which gives an object with those keys.
+    picks: bool = False
 
     def finish(self, value: Any) -> Any:
         """Applies what follows the keys to the value that they lead to."""
-        if self.query is not None and value is not None:
+        if self.query is not None and self.picks:
+            found = self.query.finditer([value])
+            value = {each.parts[-1]: each.obj for each in found} if type(value) is dict else None
+        elif self.query is not None:
+            if self.filters and type(value) is dict:
+                value = [value]
             # Wrapped, because the library would parse a bare string as a document.
             found = islice(self.query.finditer([value]), MAX_PATH_MATCHES + 1)
             value = Matches(match.obj for match in found)
@@ -128,7 +144,10 @@ def _parse(text: str) -> Path:
         rest = rest[match.end() :]
     if not keys or not isinstance(keys[0], str):
         raise UnsupportedPath(f"${{{text}}} must begin with `workflow` or a task reference name.")
-    return Path(keys[0], tuple(keys[1:]), _compile(text, rest) if rest else None, function)
+    query = _compile(text, rest) if rest else None
+    bare = _QUOTED.sub("''", rest).replace(" ", "").removeprefix(".")
+    picks = bool(_SEVERAL_KEYS.fullmatch(bare))
+    return Path(keys[0], tuple(keys[1:]), query, function, bare.startswith("[?"), picks)
 
 
 def _compile(text: str, query: str) -> jsonpath.JSONPath:

@@ -54,6 +54,15 @@ _SUB_WORKFLOW_FIELDS = (
     *("name", "version", "taskToDomain", "priority", "workflowDefinition"),
     *("idempotencyKey", "idempotencyStrategy"),
 )
+_START_FIELDS = (
+    *("name", "version", "input", "correlationId", "taskToDomain", "priority", "workflowDef"),
+    *("idempotencyKey", "idempotencyStrategy", "createdBy"),
+)
+_HTTP_FIELDS = (
+    *("uri", "method", "headers", "body", "accept", "contentType", "encode", "vipAddress"),
+    *("connectionTimeOut", "readTimeOut", "connectionTimeout", "readTimeout"),
+    *("appName", "asyncComplete"),
+)
 
 
 class Source(Struct, frozen=True):
@@ -78,6 +87,7 @@ class TypeChecks:
             types.DECISION: self._decision,
             types.DO_WHILE: self._loop,
             types.SUB_WORKFLOW: self._sub_workflow,
+            types.START_WORKFLOW: self._start_workflow,
             types.TERMINATE: self._terminate,
             types.WAIT: self._wait,
             types.EVENT: self._event,
@@ -180,8 +190,16 @@ class TypeChecks:
         findings, given = self._findings, node.sub_workflow_param
         if not (given.get("name") or given.get("workflowDefinition")):
             findings.error(f"{place}.subWorkflowParam", "Give a name or a workflowDefinition.")
-        for key in given.keys() - _SUB_WORKFLOW_FIELDS:
-            findings.unknown(f"{place}.subWorkflowParam.{key}", key, _SUB_WORKFLOW_FIELDS)
+        self._known(given, f"{place}.subWorkflowParam", _SUB_WORKFLOW_FIELDS)
+
+    def _start_workflow(self, node: TaskNode, place: str) -> None:
+        given = node.input_parameters.get("startWorkflow")
+        self._known(given, f"{place}.inputParameters.startWorkflow", _START_FIELDS)
+
+    def _known(self, given: Any, place: str, fields: tuple[str, ...]) -> None:
+        for key, value in given.items() if isinstance(given, dict) else ():
+            if key not in fields and value is not None:
+                self._findings.unknown(f"{place}.{key}", key, fields)
 
     def _terminate(self, node: TaskNode, place: str) -> None:
         if node.optional:
@@ -205,6 +223,8 @@ class TypeChecks:
             self._findings.warn(f"{place}.sink", f"{refusal} This task will fail.")
 
     def _http(self, node: TaskNode, place: str) -> None:
+        given = node.input_parameters.get("http_request")
+        self._known(given, f"{place}.inputParameters.http_request", _HTTP_FIELDS)
         if node.input_parameters.keys().isdisjoint(("http_request", "uri")):
             self._findings.warn(
                 f"{place}.inputParameters",

@@ -35,6 +35,7 @@ _AS_IN_CONDUCTOR = "".join(
     f'def {name}($part): if [., $part] | all(type == "string") then _{name}($part) else . end;'
     for name in ("ltrimstr", "rtrimstr")
 )
+_DROPPED_SINCE = {"leaf_paths": "paths(scalars)", "recurse_down": "recurse"}
 
 
 def parse(source: str) -> None:
@@ -59,6 +60,9 @@ def run(script: Script) -> bytes:
 def _compile(source: str) -> Any:
     if "\0" in source:
         raise ScriptFailed(r"The jq program holds a NUL character. Write it as \u0000.")
+    for name, body in _DROPPED_SINCE.items():
+        if name in source:
+            source = f"def {name}: {body}; {source}"
     try:
         # With the refused words renamed, a field, a string or the program's own definition still
         # compiles, and only a real use does not. So jq's parser decides, not a pattern of ours.

@@ -142,14 +142,13 @@ async def test_every_refused_path_says_why(api):
 
 
 async def test_options_that_would_have_no_effect_are_refused(api):
-    run = await api.start(flow(simple("job")))
+    await api.start(flow(simple("job")))
     task = await api.take("job")
 
     for request, body, query, name in (
         ("POST /workflow", {"name": "flow"}, {}, "externalInputPayloadStoragePath"),
         ("POST /tasks", result(task), {}, "externalOutputPayloadStoragePath"),
         ("POST /tasks", result(task), {}, "subWorkflowId"),
-        (f"DELETE /workflow/{run}", {}, {"triggerFailureWorkflow": "True"}, "triggerFailure"),
         ("POST /workflow/execute/flow/1", {}, {"consistency": "REGION_DURABLE"}, "REGION"),
         ("GET /tasks/queue/size", {}, {"taskType": "a", "isolationGroupId": "b"}, "isolation"),
         ("GET /metadata/workflow", {}, {"classifier": "agent"}, "Filtering"),

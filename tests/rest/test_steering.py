@@ -93,3 +93,24 @@ async def test_bulk_commands_answer_for_each_workflow(api):
     runs = [await api.start(FRAGILE)]
     assert await bulk("DELETE remove", archiveWorkflow=False) == 404
     await api("PUT /workflow/bulk/pause", [NOBODY] * 1001, 400)
+
+
+async def test_terminating_a_failed_workflow_succeeds_and_changes_nothing(api):
+    run = await api.start(FRAGILE)
+    await api.work("job", status="FAILED")
+    await api.until(run, "FAILED")
+
+    response = await api.delete(f"/workflow/{run}")
+
+    assert response.status_code == 200
+    assert "FAILED" in response.headers["x-stretto-warning"]
+    await api.until(run, "FAILED")
+
+
+async def test_terminating_starts_the_failure_workflow_if_asked(api):
+    await api("POST /metadata/workflow", flow(simple("tidy", {"why": "${workflow.input.reason}"})))
+    run = await api.start(flow(wait("hold"), name="main", failureWorkflow="flow"))
+
+    await api(f"DELETE /workflow/{run}", reason="enough", triggerFailureWorkflow="True")
+
+    assert (await api.take("tidy"))["inputData"] == {"why": "enough"}

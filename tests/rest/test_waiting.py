@@ -138,3 +138,12 @@ async def test_a_sync_update_of_a_paused_workflow_answers_without_a_step(api):
     workflow = await api(f"POST /tasks/{run}/hold/COMPLETED/sync", {})
 
     assert (workflow["status"], statuses(workflow)) == ("PAUSED", [("hold", "COMPLETED")])
+
+
+async def test_a_synchronous_signal_with_no_wait_is_refused_and_not_kept(api):
+    run = await api.start(flow(simple("job"), wait("hold")))
+
+    await api(f"POST /tasks/{run}/COMPLETED/signal/sync", {"early": True}, 404)
+
+    workflow = await api(f"POST /tasks/{run}/job/COMPLETED/sync")
+    assert statuses(workflow) == [("job", "COMPLETED"), ("hold", "IN_PROGRESS")]

@@ -131,7 +131,7 @@ async def test_a_missing_field_fails_as_in_conductor(call, field):
         ({"body": "é", "contentType": "text/plain; charset=ascii"}, "UTF-8"),
         ({"readTimeOut": -1}, "readTimeOut"),
         ({"hedgingConfig": {"maxAttempts": 3}}, "hedgingConfig"),
-        ({"followRedirects": False}, "followRedirects"),
+        ({"acceptedStatusCodes": False}, "acceptedStatusCodes"),
     ],
 )
 async def test_a_malformed_request_is_refused_and_never_sent(site, call, fields, cause):

@@ -19,6 +19,7 @@ from stretto_control_plane.system.results import SystemResult
 from stretto_control_plane.updates import Update, Updates
 from stretto_evaluator.slow_facts import run_script
 from stretto_model import event_handlers, payloads
+from stretto_model.arguments import with_ids_as_text
 from stretto_model.definitions import VALUE_PARAM, Count, refusal_of_event
 from stretto_model.errors import InvalidArgument, StrettoError, Unavailable
 from stretto_model.event_handlers import EventHandler, read_handler
@@ -140,7 +141,7 @@ class Events:
         message = _expanded(event.message) if action.get("expandInlineJSON") else event.message
         filled = Template(action[kind]).fill_from(message)
         given = {key: value for key, value in filled.items() if value is not None}
-        arguments = msgspec.convert(given, _Arguments, strict=False)
+        arguments = msgspec.convert(with_ids_as_text(given), _Arguments, strict=False)
         if kind == event_handlers.START_WORKFLOW:
             request = StartRequest(
                 arguments.name,

@@ -19,9 +19,7 @@ METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE")
 JSON = "application/json"
 FORM = "application/x-www-form-urlencoded"
 
-# These have no bearing on the call, in Conductor either.
-INERT_FIELDS = {"vipAddress", "appName", "asyncComplete"}
-# Other editions of Conductor act on these.
+# Other editions of Conductor act on these. Any other unknown field gets a warning at registration.
 UNSUPPORTED_FIELDS = {
     "acceptedStatusCodes",
     "hedgingConfig",
@@ -48,9 +46,6 @@ class Fields(msgspec.Struct, rename="camel"):
     read_time_out: Milliseconds = 3000
     # True escapes what a URI cannot hold, and keeps its escapes. False sends it as written.
     encode: bool = True
-
-
-KNOWN_FIELDS = {*Fields.__struct_encode_fields__, *INERT_FIELDS}
 
 
 class HttpRequest(msgspec.Struct):
@@ -95,13 +90,10 @@ def _read_fields(inputs: JsonObject) -> Fields:
         if name not in given:
             # Open to retries, as in Conductor.
             raise SystemTaskFailed(f"The HTTP request has no `{name}`. Add it to the task's input.")
-    # At the top level, an unknown name may be any other input of the task.
-    unknown = (inputs.keys() & UNSUPPORTED_FIELDS) | ((nested or {}).keys() - KNOWN_FIELDS)
-    for name in sorted(unknown):
-        value = given.get(name, inputs.get(name))
-        if name.lower() not in TIME_OUT_SPELLINGS and not _asks_nothing(name, value):
+    for name in sorted(UNSUPPORTED_FIELDS):
+        if not _asks_nothing(name, given.get(name, inputs.get(name))):
             raise SystemTaskRefused(
-                f"HTTP tasks do not support the field {name[:100]!r}. Remove it. "
+                f"HTTP tasks do not support the field {name!r}. Remove it. "
                 f"They take: {', '.join(Fields.__struct_encode_fields__)}."
             )
     try:

@@ -31,11 +31,15 @@ def is_gathered(row: TaskRow) -> bool:
 
 
 def input_of(view: RunView, row: TaskRow) -> bytes:
-    if row.task.kind is not Kind.JOIN or row.task.seq <= view.run.superseded_through:
+    kind = row.task.kind
+    if kind not in (Kind.JOIN, Kind.EXCLUSIVE_JOIN) or row.task.seq <= view.run.superseded_through:
         return row.task.input
-    suffix = row.task.display_ref.removeprefix(row.task.ref)
-    join_on = [ref + suffix for ref in view.blueprint.nodes[row.task.place.node].join_on]
-    return payloads.encode({"joinOn": join_on}) if join_on else EMPTY
+    node = view.blueprint.nodes[row.task.place.node]
+    spec = node.call.spec
+    fields = {"joinOn": spec.join_on} if node.dynamic_fork is None else {}
+    if kind is Kind.EXCLUSIVE_JOIN:
+        fields["defaultExclusiveJoinTask"] = spec.default_exclusive_join_task
+    return payloads.encode(fields)
 
 
 def stored_output(row: TaskRow) -> bytes:
@@ -141,7 +145,8 @@ def _loop_output(view: RunView, row: TaskRow) -> Reading[bytes]:
     loop, gathering = row.task.place, _Gathering(row)
     gathering.add((yield from loop_fields(view, loop)))
     rounds = yield from view.rounds(loop)
-    numbers = range(rounds.first_kept, rounds.number + 1)
+    # As in Conductor, a round shows once it is over.
+    numbers = range(rounds.first_kept, rounds.number + (not rounds.threads))
     at_once = max(SLICE // len(view.blueprint.bodies[loop.node]), 1)
     for start in range(0, len(numbers), at_once):
         outputs = yield from round_outputs(view, loop, numbers[start : start + at_once])

@@ -13,7 +13,7 @@ from stretto_evaluator.decider.scripts import check_schema
 from stretto_evaluator.decider.wiring import encode_payload, resolve
 from stretto_model import payloads, stubs
 from stretto_model.deadlines import Timeout, next_timeout
-from stretto_model.definitions import DYNAMIC, UNBUILT_TYPES, unbuilt
+from stretto_model.definitions import DECISION, DYNAMIC, SWITCH, UNBUILT_TYPES, unbuilt
 from stretto_model.errors import InvalidArgument
 from stretto_model.keys import Place
 from stretto_model.limits import MAX_NAME_LENGTH
@@ -25,6 +25,7 @@ from stretto_model.steps import Reading
 from stretto_model.wiring_checks import NO_SECRETS
 
 _DELAYED = (Kind.WORKER, Kind.CHILD)
+_NAMED_BY_TYPE = (DYNAMIC, SWITCH, DECISION)
 
 
 def enter(draft: Draft, node: Node, place: Place) -> Reading[None]:
@@ -51,6 +52,9 @@ def again(draft: Draft, before: TaskRow, *, delay_ms: int = 0) -> Reading[None]:
     error = ""
     if place.child is None:
         task_type, input, error = yield from _prepare(draft, node.call, place, attempt, None)
+        if draft.run.generation and failed.kind is Kind.WORKER and not error:
+            # Keys that an operator gave a rerun, and that the definition does not, stay.
+            input = payloads.encode(payloads.decode(failed.input) | payloads.decode(input))
         row = _add_row(draft, node.call, place, failed.ref, task_type, input, attempt)
     else:
         row = _add_copy(draft, failed, failed.input, attempt)
@@ -152,7 +156,7 @@ def _add_row(
         place,
         operator_for(draft, spec, task_type).kind,
         ref=ref,
-        name=task_type if spec.type == DYNAMIC else spec.name,
+        name=task_type if spec.type in _NAMED_BY_TYPE else spec.name,
         task_type=task_type,
         policy=call.policy,
         input=input,

@@ -84,9 +84,9 @@ def _apply(draft: Draft, command: Command) -> Reading[bool]:
             restart_deadline(draft)
             # Results and timers that came during the pause were left in their rows.
             draft.sweep_anew()
-        case asks.Terminate(reason=reason):
+        case asks.Terminate(reason=reason, rescue=rescue):
             _require(draft, status in (*OPEN_RUN, WorkflowStatus.TERMINATED), "terminated")
-            draft.end(WorkflowStatus.TERMINATED, reason, rescue=False)
+            draft.end(WorkflowStatus.TERMINATED, reason, rescue=rescue)
         case asks.Review() if draft.advancing:
             draft.sweep_anew()
         case asks.Restart():

@@ -9,7 +9,7 @@ from stretto_evaluator.blueprint.slots import last_slot
 from stretto_evaluator.decider.draft import Draft
 from stretto_evaluator.decider.wiring import encode_payload
 from stretto_model import payloads, stubs
-from stretto_model.arguments import check_domains
+from stretto_model.arguments import check_domains, with_ids_as_text
 from stretto_model.commands import Idempotency, Start
 from stretto_model.definitions import Count
 from stretto_model.errors import InvalidArgument, LimitExceeded, StrettoError
@@ -24,7 +24,7 @@ from stretto_model.steps import NeedBlueprint, NeedRuns, Reading
 _Text = Annotated[str, Meta(max_length=MAX_NAME_LENGTH)]
 
 
-class Launch(Struct, rename="camel", forbid_unknown_fields=True):
+class Launch(Struct, rename="camel"):
     """Conductor's start request."""
 
     name: _Text = ""
@@ -36,7 +36,7 @@ class Launch(Struct, rename="camel", forbid_unknown_fields=True):
     workflow_def: JsonObject = {}
     idempotency_key: _Text = ""
     idempotency_strategy: Idempotency = Idempotency.FAIL
-    created_by: str = ""
+    external_input_payload_storage_path: str = ""
 
 
 def read_launch(request: Any, what: str) -> Launch:
@@ -44,11 +44,13 @@ def read_launch(request: Any, what: str) -> Launch:
         raise InvalidArgument(f"{what} must be an object that names a workflow.")
     given = {key: value for key, value in request.items() if value not in (None, "")}
     try:
-        launch = msgspec.convert(given, Launch, strict=False)
+        launch = msgspec.convert(with_ids_as_text(given), Launch, strict=False)
     except msgspec.ValidationError as error:
         raise InvalidArgument(f"{what} cannot start a workflow: {error}.") from None
     if not (launch.name or launch.workflow_def):
         raise InvalidArgument(f"{what} names no workflow. Check its wiring.")
+    if launch.external_input_payload_storage_path:
+        raise InvalidArgument(f"{what} names external storage, and there is none. Give the input.")
     check_domains(launch.task_to_domain)
     return launch
 

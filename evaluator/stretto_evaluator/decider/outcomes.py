@@ -8,7 +8,7 @@ from stretto_evaluator.decider.header import Branch, Enter, Expand, Look
 from stretto_model import payloads, stubs
 from stretto_model.definitions import DECISION, FORK_JOIN, TERMINATE
 from stretto_model.keys import Place
-from stretto_model.records import WORK, Kind, Outcome, Task, TaskRow
+from stretto_model.records import PASSIVE, WORK, Kind, Outcome, Task, TaskRow
 from stretto_model.statuses import RUN_STATUS_AFTER, SUCCESSFUL, TaskStatus
 from stretto_model.steps import Reading
 
@@ -33,6 +33,8 @@ def conclude(draft: Draft, row: TaskRow, outcome: Outcome, *, fatal: bool = Fals
     draft.seal(row, outcome)
     if leads_on and not outcome.held_back:
         yield from follow(draft, row)
+    elif task.followed and _left_behind(task, outcome):
+        yield from _add_threads(draft, task.place, -1)
     yield from _count(draft, row, outcome.status, failure, 1)
 
 
@@ -54,6 +56,10 @@ def take_back(draft: Draft, row: TaskRow, *, unfollow: bool) -> Reading[Outcome]
     assert outcome is not None
     if not (outcome.retried or outcome.uncounted):
         yield from _count(draft, row, outcome.status, "", -1)
+    failed = outcome.status not in SUCCESSFUL and not outcome.retried
+    if failed and row.task.kind not in PASSIVE and _left_behind(row.task, outcome):
+        # The round waits for its next attempt as for one more list of tasks.
+        yield from _add_threads(draft, place, (not unfollow) - outcome.uncounted)
     if unfollow and place.rounds and _leads_on(row.task, outcome) and not outcome.held_back:
         node = draft.blueprint.nodes[place.node]
         yield from _add_threads(draft, place, -_threads_begun(node, row))
@@ -75,6 +81,11 @@ def loop_around(draft: Draft, place: Place) -> Place:
 def _leads_on(task: Task, outcome: Outcome) -> bool:
     terminates = task.task_type == TERMINATE and outcome.status is not TaskStatus.SKIPPED
     return task.place.child is None and not task.followed and not terminates
+
+
+def _left_behind(task: Task, outcome: Outcome) -> bool:
+    """Whether it is in a loop, and its list has gone on without it, as after a permissive task."""
+    return bool(task.place.rounds) and task.place.child is None and not outcome.held_back
 
 
 def _fail(

@@ -6,7 +6,7 @@ going, so no join or loop can end on what is about to change.
 
 from msgspec import msgpack, structs
 
-from stretto_evaluator.blueprint.notes import fan_out_note, ref_note, turn_note
+from stretto_evaluator.blueprint.notes import fan_out_note, ref_note, skip_note, turn_note
 from stretto_evaluator.blueprint.order import Fate, fate
 from stretto_evaluator.blueprint.view import SLICE
 from stretto_evaluator.decider import attempts
@@ -17,7 +17,7 @@ from stretto_evaluator.decider.outcomes import follow, take_back
 from stretto_evaluator.decider.paging import next_rows
 from stretto_evaluator.decider.reopening import RERUN_INPUT_NOTE
 from stretto_evaluator.decider.skipping import is_early
-from stretto_model.definitions import FORK_JOIN, SET_VARIABLE, SUB_WORKFLOW
+from stretto_model.definitions import FORK_JOIN, SET_VARIABLE, SUB_WORKFLOW, TERMINATE
 from stretto_model.keys import Place
 from stretto_model.records import PASSIVE, WORK, Kind, Run, TaskRow
 from stretto_model.statuses import OPEN_RUN, SUCCESSFUL, TaskStatus
@@ -63,7 +63,9 @@ def repeat(draft: Draft, job: Repeat) -> Reading[None]:
     assert row is not None
     input = yield from draft.note(RERUN_INPUT_NOTE)
     stored_will_do = row.task.kind in WORK and row.status is not TaskStatus.SKIPPED
-    if input or stored_will_do:
+    # A skip may have come since the rerun, while the run waited at its gate or was paused.
+    is_skipped = job.place.child is None and (yield from draft.note(skip_note(job.place.node)))
+    if (input or stored_will_do) and not is_skipped:
         yield from attempts.repeat(draft, row, input)
     else:
         draft.then(Enter(job.place))
@@ -121,6 +123,9 @@ def _redo_row(draft: Draft, job: Redo, row: TaskRow) -> Reading[None]:
         draft.then(Look(task.place))
     elif sealed.retried or sealed.superseded or is_early(row):
         return
+    elif task.task_type == TERMINATE and sealed.status is TaskStatus.COMPLETED:
+        # Nothing follows it, so the run would otherwise complete without the rest of its branch.
+        yield from small.terminate(draft, row)
     elif not sealed.uncounted:
         if sealed.held_back and sealed.status in SUCCESSFUL:
             draft.seal(row, structs.replace(sealed, held_back=False))

@@ -3,7 +3,7 @@
 from msgspec import Raw, msgpack
 
 from stretto_evaluator.blueprint.notes import rescue_note
-from stretto_evaluator.blueprint.outputs import stored_output
+from stretto_evaluator.blueprint.outputs import stored_output, variables
 from stretto_evaluator.blueprint.view import SLICE
 from stretto_evaluator.decider.draft import Draft
 from stretto_evaluator.decider.header import Ending
@@ -15,8 +15,11 @@ from stretto_model.keys import child_run_id
 from stretto_model.messages import WAKE
 from stretto_model.payloads import EMPTY, JsonObject
 from stretto_model.records import INPUT_NOTE, Starter, TaskRow
+from stretto_model.statuses import TaskStatus
 from stretto_model.steps import NeedPage, Reading
 from stretto_model.templates import Template
+
+_FAILED = (TaskStatus.FAILED, TaskStatus.FAILED_WITH_TERMINAL_ERROR)
 
 
 def start(draft: Draft, ending: Ending) -> Reading[str]:
@@ -58,6 +61,8 @@ def _described(draft: Draft, ending: Ending, input: JsonObject) -> Reading[JsonO
     rows |= {row.task.key: row for row in draft.added(0)}
     if ending.key and (cause := (yield from draft.row(ending.key))):
         rows[ending.key] = cause
+    shown = [row for row in rows.values() if row.sealed and not row.sealed.superseded]
+    failed = [row.task for row in shown if row.status in _FAILED]
     return {
         "workflowId": draft.key.id,
         "workflowName": run.name,
@@ -65,10 +70,15 @@ def _described(draft: Draft, ending: Ending, input: JsonObject) -> Reading[JsonO
         "status": ending.status,
         "reasonForIncompletion": ending.reason,
         "correlationId": run.correlation_id or None,
+        "priority": run.priority,
+        "parentWorkflowId": run.parent and run.parent.run_id,
+        "createTime": run.started_at,
+        "endTime": draft.now,
         "input": input,
-        "tasks": [
-            _task(draft, row) for row in rows.values() if row.sealed and not row.sealed.superseded
-        ],
+        "variables": Raw((yield from variables(draft))),
+        "failedReferenceTaskNames": list({task.display_ref: None for task in failed}),
+        "failedTaskNames": list({task.name: None for task in failed}),
+        "tasks": [_task(draft, row) for row in shown],
     }
 
 
@@ -82,6 +92,9 @@ def _task(draft: Draft, row: TaskRow) -> JsonObject:
         "status": row.status,
         "retryCount": task.attempt,
         "reasonForIncompletion": (row.sealed and row.sealed.reason) or None,
+        "workerId": (row.progress and row.progress.worker_id) or None,
+        "startTime": row.started_at,
+        "endTime": row.sealed.ended_at if row.sealed else 0,
         "inputData": Raw(task.input),
         "outputData": Raw(stored_output(row)),
     }

@@ -45,8 +45,8 @@ async def terminate_each(
     call: Call, *, reason: str = "", trigger_failure_workflow: bool = False, body: list[str]
 ) -> Response:
     """Terminate the workflows with these ids."""
-    steering.refuse_trigger(trigger_failure_workflow)
-    return await _each(call, body, steering.terminate, reason=reason)
+    options = {"reason": reason, "trigger_failure_workflow": trigger_failure_workflow}
+    return await _each(call, body, steering.terminate, **options)
 
 
 @route("DELETE /remove", BulkResponse)

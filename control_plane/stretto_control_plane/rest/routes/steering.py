@@ -119,9 +119,14 @@ async def reset_callbacks(call: Call, workflow_id: str) -> Response:
 async def terminate(
     call: Call, workflow_id: str, *, reason: str = "", trigger_failure_workflow: bool = False
 ) -> Response:
-    """End a workflow and its sub-workflows."""
-    refuse_trigger(trigger_failure_workflow)
-    await call.plane.commands.terminate(call.run(workflow_id), _ANEW, reason)
+    """End a workflow and its sub-workflows. One that has failed or timed out stays as it is."""
+    key = call.run(workflow_id)
+    try:
+        await call.plane.commands.terminate(key, _ANEW, reason, rescue=trigger_failure_workflow)
+    except WrongState as error:
+        if (await call.plane.queries.run(key, wait=True)).run.status is WorkflowStatus.COMPLETED:
+            raise
+        call.warnings.append(str(error))
     return answers.empty()
 
 
@@ -153,11 +158,6 @@ async def _is_open(call: Call, key: RunKey) -> bool:
 def check_archive(call: Call, asked: bool) -> None:
     if asked:
         call.plane.commands.require_archive()
-
-
-def refuse_trigger(asked: bool) -> None:
-    why = "terminating starts no failure workflow. Leave it out, and start that one yourself."
-    refuse(asked, "triggerFailureWorkflow=true", why)
 
 
 def _from_python(text: str) -> SkipTaskRequest:

@@ -76,8 +76,12 @@ async def signal_and_wait(
     timeout_millis: Milliseconds = 5000,
     body: shapes.Object,
 ) -> Response:
-    """Signal, and wait until the workflow ends or a WAIT with no time limit is open."""
+    """End the first open WAIT, and wait until the workflow ends or an untimed WAIT is open."""
     key = call.run(workflow_id)
+    # Conductor's clients send it again after a 404, so here it must not be kept as well.
+    if not await call.plane.queries.open_wait(key):
+        await call.plane.queries.record(key)
+        raise NotFound(f"The workflow {key.id} has no open WAIT. Without /sync a signal is kept.")
     try:
         await _signal(call, key, _update(status, body))
     except WrongState as error:

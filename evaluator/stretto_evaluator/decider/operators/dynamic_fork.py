@@ -24,6 +24,7 @@ from stretto_model import payloads
 from stretto_model.definitions import TaskDef, TaskNode
 from stretto_model.errors import InvalidArgument
 from stretto_model.keys import Place
+from stretto_model.limits import MAX_PAYLOAD_BYTES
 from stretto_model.paths import UnsupportedPath
 from stretto_model.payloads import EMPTY, JsonObject
 from stretto_model.records import Kind, Outcome
@@ -46,19 +47,22 @@ def enter(draft: Draft, node: Node, place: Place, attempt: int = 0) -> Reading[N
     try:
         inputs = yield from resolve(draft, node.call.inputs, "Its input")
         stored = encode_payload(inputs, "Its input")
-        yield from _plan(draft, node, place, inputs)
+        refs = yield from _plan(draft, node, place, inputs)
+        listed = payloads.encode({"forkedTasks": refs} | inputs)
+        # The list must not take an input past the limit.
+        stored = listed if len(listed) <= MAX_PAYLOAD_BYTES else stored
     except InvalidArgument as error:
         outcome = Outcome(TaskStatus.FAILED_WITH_TERMINAL_ERROR, draft.now, reason=str(error))
     row = draft.add_operator(place, Kind.FORK, stored, attempt)
     yield from conclude(draft, row, outcome, fatal=True)
 
 
-def _plan(draft: Draft, node: Node, place: Place, inputs: JsonObject) -> Reading[None]:
-    """Checks every child before any runs, so that a bad list starts no work."""
+def _plan(draft: Draft, node: Node, place: Place, inputs: JsonObject) -> Reading[list[str]]:
+    """Checks every child before any runs, so that a bad list starts no work. Gives their refs."""
     children = read_children(node, inputs)
     chunks: list[bytes] = []
     task_types: dict[str, None] = {}
-    refs: set[str] = set()
+    refs: dict[str, None] = {}
     start = 0
     for batch in _slices(children.each):
         yield from _check_refs(draft, place, [child.ref for child in batch if child.ref], refs)
@@ -89,6 +93,7 @@ def _plan(draft: Draft, node: Node, place: Place, inputs: JsonObject) -> Reading
     (yield from draft.tally(place.at(node.next))).created = 0
     draft.header.has_fanned_out = True
     draft.header.total_tasks += children.count
+    return list(refs) or [f"{prefix}{position}" for position in range(children.count)]
 
 
 def _slices(children: Iterator[Child]) -> Iterator[list[Child]]:
@@ -96,7 +101,7 @@ def _slices(children: Iterator[Child]) -> Iterator[list[Child]]:
     return payloads.batches(children, lambda child: max(len(child.node) + len(child.input), least))
 
 
-def _check_refs(draft: Draft, fork: Place, refs: list[str], seen: set[str]) -> Reading[None]:
+def _check_refs(draft: Draft, fork: Place, refs: list[str], seen: dict[str, None]) -> Reading[None]:
     if draft.header.has_fanned_out:
         yield from draft.load_notes(map(ref_note, refs))
     for ref in refs:
@@ -110,7 +115,7 @@ def _check_refs(draft: Draft, fork: Place, refs: list[str], seen: set[str]) -> R
             raise InvalidArgument(
                 f"The reference name {ref!r} is used twice in this run. Give each task its own."
             )
-        seen.add(ref)
+        seen[ref] = None
 
 
 def expand(draft: Draft, job: Expand) -> Reading[None]:

@@ -56,7 +56,10 @@ def _passed_on(draft: Draft, place: Place) -> Reading[Outcome | None]:
             row = yield from draft.by_ref(ref, place)
             if row is None or row.status is TaskStatus.SKIPPED:
                 continue
-            if not row.sealed or row.sealed.uncounted:
+            if row.sealed.uncounted if row.sealed else row.task.followed:
+                # An operator's retry has it run again, so the default must not stand in for it.
+                return None
+            if not row.sealed:
                 break
             try:
                 output = yield from output_of(draft, row)

@@ -46,7 +46,7 @@ def holds(draft: Draft, node: Node, place: Place, inputs: JsonObject) -> Reading
 
 
 class _Scope:
-    """`$`: the loop's inputs, its own output, and the newest output of each task inside it."""
+    """`$`: the loop's inputs, item and output, and the newest output of each task inside it."""
 
     def __init__(self, draft: Draft, node: Node, place: Place, inputs: JsonObject) -> None:
         self._draft = draft
@@ -57,7 +57,9 @@ class _Scope:
         self.partial: dict[tuple[str, ...], list[str]] = {(): [], (node.ref,): []}
 
     def open(self, source: str) -> Reading[None]:
-        self.data[self._node.ref] = yield from loop_fields(self._draft, self._place)
+        fields = yield from loop_fields(self._draft, self._place)
+        self.data |= {key: fields[key] for key in ("loopItem", "loopIndex") if key in fields}
+        self.data[self._node.ref] = fields
         # Saves a run of the script for each.
         for each in self._inside()[:_SCANNED_BODY]:
             if f".{each.ref}" in source or f"'{each.ref}'" in source or f'"{each.ref}"' in source:

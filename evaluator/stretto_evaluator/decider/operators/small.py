@@ -26,7 +26,7 @@ def set_variables(draft: Draft, row: TaskRow, fresh: bool = True) -> Reading[Out
     return completed(draft, {})
 
 
-def _terminate(draft: Draft, row: TaskRow, fresh: bool) -> Reading[Outcome]:
+def terminate(draft: Draft, row: TaskRow, fresh: bool = True) -> Reading[Outcome]:
     yield from ()
     inputs = payloads.decode(row.task.input)
     if (asked := inputs.get("terminationStatus")) not in TERMINATIONS:
@@ -37,12 +37,14 @@ def _terminate(draft: Draft, row: TaskRow, fresh: bool) -> Reading[Outcome]:
     outcome = completed(draft, output)
     status, reason = WorkflowStatus(asked), as_text(inputs.get("terminationReason") or "")
     reason = reason or f"Workflow is {status} by TERMINATE task: {draft.task_id(row.task.key)}"
-    if status is WorkflowStatus.COMPLETED and draft.header.deferred_failure:
-        status, reason = WorkflowStatus.FAILED, draft.header.deferred_failure
+    # Kept in the row, as a retry clears the header's and this task then ends the run again.
+    failure = row.sealed.reason if row.sealed else draft.header.deferred_failure
+    if status is WorkflowStatus.COMPLETED and failure:
+        status, reason, outcome.reason = WorkflowStatus.FAILED, failure, failure
     draft.end(status, reason, key=row.task.key)
     return outcome
 
 
 NOOP = Operator(Kind.STEP, _noop)
 SET_VARIABLE = Operator(Kind.STEP, set_variables)
-TERMINATE = Operator(Kind.STEP, _terminate)
+TERMINATE = Operator(Kind.STEP, terminate)

@@ -7,7 +7,8 @@ from stretto_storage.cassandra.cells import Table
 
 async def check_results(cluster):
     """Each acknowledged result is stored, and is the one that counted unless it came too late."""
-    world, accepted = cluster.world, cluster.ledger.accepted
+    world, ledger = cluster.world, cluster.ledger
+    accepted = {at: each for at, each in ledger.accepted.items() if at.run not in ledger.deleted}
     store = engine.run_store(cluster.cells, world.random.randbytes)
     for address, row in zip(accepted, await store.read_tasks(list(accepted)), strict=True):
         sent, _ = accepted[address]
@@ -15,6 +16,20 @@ async def check_results(cluster):
             world.fail(f"{address} was acknowledged as {sent.status}, and has {row.result}.")
         elif row.sealed.token and row.sealed.output != sent.output:
             world.fail(f"{address} was sealed with another result than the acknowledged one.")
+
+
+async def check_errands(cluster):
+    store = engine.run_store(cluster.cells, cluster.world.random.randbytes)
+    for key, run in zip(cluster.errands, await store.read_runs([*cluster.errands]), strict=True):
+        if not (run and run.status == "COMPLETED"):
+            cluster.world.fail(f"{key} was started on the side, and came to {run}.")
+
+
+async def check_erased(cluster):
+    store = engine.run_store(cluster.cells, cluster.world.random.randbytes)
+    for key in cluster.ledger.deleted:
+        if await store.page_tasks(key, 0, 1) or await store.read_notes([(key, "input")]) != [None]:
+            cluster.world.fail(f"{key} was deleted, and its rows are still there.")
 
 
 def leftovers(cluster, namespaces):

@@ -32,6 +32,16 @@ class SimulatedCatalog:
         found = {name: self._definitions.get((namespace, shelf, name)) for name in names}
         return {name: versions[0] for name, versions in found.items() if versions}
 
+    async def page(self, namespace, shelf, after, limit):
+        await self._round_trip()
+        listed = sorted(
+            (name, version)
+            for (*where, name), versions in self._definitions.items()
+            for version in versions
+            if where == [namespace, shelf] and (name, version) > after
+        )
+        return listed[:limit]
+
     async def put_blueprint(self, namespace, digest, source):
         await self._round_trip()
         self._blueprints[namespace, digest] = source

@@ -1,133 +1,142 @@
-"""A client starts one run, may steer it, and checks all that it is told.
-
-To add a command, give `Client.moves` a method that sends it and amends `expected`.
-"""
+"""A client starts one run, steers it, reopens it after its end, and checks all that it is told."""
 
 import asyncio
 import json
+import re
 from collections import Counter
-from contextlib import suppress
 from itertools import count
 
+from simulation import oracle
+from simulation.families import complaints, read_family
+from simulation.plans import FAILURE_LINK
+from simulation.reopenings import REOPENINGS
+from simulation.steering import MOVES, delete
 from stretto_control_plane.starts import StartRequest
 from stretto_model.errors import WrongState
-from stretto_model.keys import RunKey, run_id_for
-from stretto_model.records import Kind
-from stretto_model.statuses import OPEN_RUN, WorkflowStatus
+from stretto_model.keys import RunKey, TaskAddress, run_id_for
 
 _WAIT_SECONDS = 40
 
 
 class Client:
-    def __init__(self, cluster, namespace, workflow, expected):
-        name = workflow.definition["name"]
+    def __init__(self, cluster, namespace, workflow, *, faults):
+        self.name = workflow.definition["name"]
         # Runs of one name in two namespaces share their id, and nothing else.
-        self.key = RunKey(namespace, run_id_for(name))
+        self.key = RunKey(namespace, run_id_for(self.name))
         self.workflow = workflow
-        self.expected = expected
+        self.cluster, self.world, self.call = cluster, cluster.world, cluster.call
+        self.playbook = cluster.playbooks[namespace]
+        # What its commands have made of the oracle's word.
+        self.input = workflow.input
+        self.must_be_terminated = self.may_be_terminated = False
+        # The one ref that it ever skips, and whether that is in a loop.
+        self.to_skip, self.must_skip = (), False
         self.status = None
-        self.moves = {self._pause_and_resume: 3, self._terminate: 1, self._start: 1}
-        self.moves[self._resume_in_vain] = 2
-        self._cluster = cluster
-        self._world = cluster.world
-        self._call = cluster.call
+        # The commands that took effect, and the types of task that completed.
+        self.counts = Counter()
+        children = {each["name"]: each for each in workflow.children}
+        self._circumstances = oracle.Circumstances(self.playbook, children, faults)
         self._request_ids = (f"request-{number}" for number in count())
 
     async def run(self, within_seconds):
-        random = self._world.random
+        random = self.world.random
         await asyncio.sleep(random.uniform(0, within_seconds))
-        await self._start()
-        weights = list(self.moves.values())
-        for move in random.choices(list(self.moves), weights, k=random.choice([0, 0, 1, 2])):
-            await asyncio.sleep(random.choice([0, 0.02, 0.3, 1]) * random.random())
-            await move()
-        await self.check_the_end()
+        await self.start()
+        for reopenings_left in reversed(range(random.choice([1, 2, 2, 3]))):
+            for move in random.choices([*MOVES], [*MOVES.values()], k=random.choice([0, 0, 1, 2])):
+                await asyncio.sleep(random.choice([0, 0.02, 0.3, 1]) * random.random())
+                await move(self)
+                if self.is_deleted:
+                    return
+            family = await self.check_the_end()
+            if reopenings_left:
+                [reopen] = random.choices([*REOPENINGS], [*REOPENINGS.values()])
+                if await reopen(self, family):
+                    self.status, self.must_be_terminated, self.may_be_terminated = (
+                        None,
+                        False,
+                        False,
+                    )
+        if self.world.chance(0.1):
+            await delete(self)
+
+    @property
+    def is_deleted(self):
+        return self.key in self.cluster.ledger.deleted
+
+    async def start(self):
+        input = json.dumps(self.workflow.input).encode()
+        request = StartRequest(self.name, None, input, self.name)
+        answer = await self.call(lambda plane: plane.starts.start(self.key.namespace, request))
+        self.require(answer == (self.key, True), f"was started as {answer}")
+        await self.status_of(self.key)
 
     async def check_the_end(self):
-        key, expected = self.key, self.expected
-        details = await self._call(
-            lambda plane: plane.queries.run(key, with_output=True, wait=True), _WAIT_SECONDS
+        await self.until_ended(self.key)
+        family = await read_family(self.call, self.key)
+        status = family.run.status
+        self.world.note(self.key, "ended", status, family.run.reason)
+        self.require(self.status in (None, status), f"was {self.status}, and is now {status}")
+        self.require(status == "TERMINATED" or not self.must_be_terminated, f"is {status}")
+        skipped = {family.key_of(each) for each in family.attempts if each.row.status == "SKIPPED"}
+        refs = {ref for ref, *_ in skipped}
+        self.require(
+            refs <= {*self.to_skip[:1]} and (refs or not self.must_skip), f"skipped {refs}"
         )
-        status, reason = details.run.status, details.run.reason
-        self._world.note(key, "ended", status, reason)
-        self._require(self.status in (None, status), f"was {self.status}, and is now {status}")
-        self._require(
-            status in expected.statuses, f"is {status} ({reason}), not {expected.statuses}"
-        )
-        self._require("could not be evaluated" not in reason, reason)
-        rows = await self._rows()
-        self._require(all(row.sealed for row in rows), f"is {status} with an open task")
-        ended = [row for row in rows if row.task.kind is Kind.WORKER and not row.sealed.retried]
-        twice = [ref for ref, times in Counter(row.task.ref for row in ended).items() if times > 1]
-        self._require(not twice, f"ended {twice} twice")
-        counted = self._cluster.ledger.finished_tasks(key)
-        self._require(counted == len(ended), f"counted {counted} tasks, and {len(ended)} ended")
-        if status is WorkflowStatus.COMPLETED:
-            self._check_completed(json.loads(details.output), ended)
+        expected = oracle.expect(self.workflow.definition, self.input, self._circumstances, skipped)
+        for complaint in complaints(
+            family, expected, self.cluster.ledger, may_be_terminated=self.may_be_terminated
+        ):
+            self.world.fail(f"{self.key.namespace}: {complaint}.")
+        if self.status is None:
+            await self._check_errands(family)
+            self.counts[f"{status} runs"] += 1
+            rows = (each.row for member in family.members() for each in member.attempts)
+            self.counts.update(row.task.task_type for row in rows if row.status == "COMPLETED")
         self.status = status
+        return family
 
-    def _check_completed(self, output, ended):
-        expected = self.expected
-        self._require(output == expected.output, f"has the wrong output {str(output)[:300]}")
-        endings = {row.task.ref: row.sealed.status for row in ended}
-        self._require(endings.keys() == expected.endings.keys(), f"ran the tasks {list(endings)}")
-        for ref, status in endings.items():
-            self._require(status in expected.endings[ref], f"has {ref} as {status}")
-
-    async def _start(self):
-        name = self.workflow.definition["name"]
-        request = StartRequest(name, None, json.dumps(self.workflow.input).encode(), name)
-        answer = await self._call(lambda plane: plane.starts.start(self.key.namespace, request))
-        self._require(answer == (self.key, True), f"was started as {answer}")
-        await self._status()
-
-    async def _pause_and_resume(self):
-        if not await self._command("pause"):
-            return
-        scheduled = len(await self._rows())
-        await asyncio.sleep(self._world.random.uniform(0, 2))
-        status, rows = await self._status(), await self._rows()
-        held = status is WorkflowStatus.PAUSED and len(rows) == scheduled
-        self._require(held or status is WorkflowStatus.TIMED_OUT, f"went on while paused: {status}")
-        if await self._command("resume"):
-            self._require(await self._status() is not WorkflowStatus.PAUSED, "is still paused")
-
-    async def _resume_in_vain(self):
-        """A refusal is final: the same request must not take effect once the run is paused."""
-        request = (self.key, next(self._request_ids))
-        with suppress(WrongState):
-            await self._call(lambda plane: plane.commands.resume(*request))
-            self._require(False, "was resumed though it was not paused")
-        await self._pause_and_resume()
-
-    async def _terminate(self):
-        if await self._command("terminate", "told to"):
-            self.expected.statuses = {WorkflowStatus.TERMINATED}
-            self._require(await self._status() not in OPEN_RUN, "is open though terminated")
-
-    async def _command(self, name, *args):
-        """False if it was refused, which only a run that is ending may do."""
-        request = (self.key, next(self._request_ids), *args)
-        self._world.note(name, *request)
+    async def command(self, name, key, *args, **options):
+        """Gives the refusal, if it is for the run's status."""
+        request = (key, self.request_id(), *args)
+        self.world.note(name, *request, options)
         try:
-            await self._call(lambda plane: getattr(plane.commands, name)(*request))
+            await self.call(lambda plane: getattr(plane.commands, name)(*request, **options))
         except WrongState as refusal:
-            self._require(not any(f"is {s}," in str(refusal) for s in OPEN_RUN), str(refusal))
-            return False
-        return True
+            self.world.note("refused:", refusal)
+            return str(refusal)
+        self.counts[name] += 1
+        return ""
 
-    async def _status(self):
-        return (await self._call(lambda plane: plane.queries.run(self.key))).run.status
+    async def status_of(self, key):
+        return (await self.call(lambda plane: plane.queries.record(key))).status
 
-    async def _rows(self):
-        rows, token = [], "0"
-        while token:
-            page, token = await self._call(
-                lambda plane, at=token: plane.queries.tasks(self.key, 1000, at, with_payloads=False)
-            )
-            rows += [each.row for each in page]
-        return rows
+    async def until_ended(self, key):
+        details = await self.call(lambda plane: plane.queries.run(key, wait=True), _WAIT_SECONDS)
+        return details.run.status
 
-    def _require(self, holds, complaint):
+    def request_id(self):
+        return next(self._request_ids)
+
+    def require(self, holds, complaint):
         if not holds:
-            self._world.fail(f"{self.key} {complaint}.")
+            self.world.fail(f"{self.key} {complaint}.")
+
+    async def _check_errands(self, family):
+        """Each run that was set going on the side exists once, and completes."""
+        namespace, ids = self.key.namespace, []
+        if "failureWorkflow" in self.workflow.definition:
+            link = family.output.get(FAILURE_LINK)
+            if family.run.status != "TERMINATED" or not self.may_be_terminated:
+                self.require(bool(link) != (family.run.status == "COMPLETED"), f"started {link}")
+            ids += [link] if link else []
+        for each in (each for member in family.members() for each in member.attempts):
+            kind, task_id = each.row.task.task_type, TaskAddress(each.run, each.row.task.key).id
+            if each.row.status == "COMPLETED" and kind == "START_WORKFLOW":
+                ids.append(json.loads(each.output)["workflowId"])
+            elif each.row.status == "COMPLETED" and kind == "EVENT":
+                log = await self.call(lambda plane, at=task_id: plane.logs.read(namespace, at))
+                started = {run for line in log for run in re.findall(r"started (\S+)", line.text)}
+                self.require(len(started) == 1, f"has an event that started {sorted(started)}")
+                ids += started
+        self.cluster.errands.update(dict.fromkeys(RunKey(namespace, each) for each in ids))

@@ -1,6 +1,7 @@
 """The simulated machines: backends, the processes around them, and calls to a control plane."""
 
 import asyncio
+from collections import defaultdict
 from itertools import count
 
 from simulation import engine
@@ -8,8 +9,11 @@ from simulation.catalog import SimulatedCatalog
 from simulation.cells import SimulatedCells
 from simulation.ledger import Ledger
 from simulation.loop import current_process
+from simulation.people import People
+from simulation.plans import Playbook
 from simulation.redis_link import Link
 from simulation.redis_server import SimulatedRedis
+from simulation.scripts import SimulatedSandbox
 from simulation.witness import WitnessedStore
 from stretto_model import payloads
 from stretto_model.errors import Unavailable
@@ -50,12 +54,17 @@ class Cluster:
         self.redis = SimulatedRedis(world)
         self.catalog = SimulatedCatalog(world)
         self.ledger = Ledger(world, self.cells)
+        self.ledger.on_step.append(People(self).on_step)
+        self.playbooks = defaultdict(Playbook)
+        # Runs that others started and did not wait for.
+        self.errands = {}
+        self._sandbox = SimulatedSandbox(world)
         self.evaluators = [
             Role(world, f"evaluator{number}", self._evaluator)
             for number in range(world.random.randint(1, 3))
         ]
         self.planes = [
-            Role(world, f"plane{number}", lambda: engine.control_plane(self.backends()))
+            Role(world, f"plane{number}", self._control_plane)
             for number in range(world.random.randint(1, 2))
         ]
         self.workers = []
@@ -118,4 +127,7 @@ class Cluster:
         await self.call(lambda plane: plane.definitions.register(*arguments, overwrite=False))
 
     def _evaluator(self):
-        return engine.evaluator(self.backends(self.ledger.on_effect))
+        return engine.evaluator(self.backends(self.ledger.on_effect), self._sandbox)
+
+    def _control_plane(self):
+        return engine.control_plane(self.backends(), self._sandbox)

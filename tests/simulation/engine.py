@@ -1,5 +1,9 @@
 """The one place that builds the real engine, as `stretto_cli.cluster` does."""
 
+import sys
+from contextlib import ExitStack, contextmanager
+from unittest.mock import patch
+
 from simulation.redis_link import LinkedBus, LinkedSignalQueue, LinkedTaskQueues
 from stretto_control_plane.plane import ControlPlane
 from stretto_control_plane.repair import Repair
@@ -28,20 +32,32 @@ def backends(catalog, runs, link, problem):
     )
 
 
-def evaluator(backends):
-    return Evaluator(backends, _toolkit(backends.catalog))
+def evaluator(backends, sandbox):
+    return Evaluator(backends, _toolkit(backends.catalog, sandbox))
 
 
-def control_plane(backends):
+def control_plane(backends, sandbox):
     repair = Repair(backends, PATROL_PAUSE_SECONDS, _SETTLE_SECONDS)
     # No client here asks for what a control plane passes on to an evaluator over gRPC.
     evaluators = None
-    return ControlPlane(backends, _toolkit(backends.catalog), evaluators, repair, AddressRule())
+    return ControlPlane(
+        backends, _toolkit(backends.catalog, sandbox), evaluators, repair, AddressRule()
+    )
 
 
-def _toolkit(catalog):
-    # Its child processes would run on real time, so no workflow here has a script.
-    sandbox, extensions = None, Extensions()
+@contextmanager
+def slices_of(rows):
+    """Small slices make small runs take the paths that are written for large ones."""
+    modules = [each for name, each in sys.modules.items() if name.startswith("stretto_evaluator")]
+    with ExitStack() as patches:
+        for module in modules:
+            if hasattr(module, "SLICE"):
+                patches.enter_context(patch.object(module, "SLICE", rows))
+        yield
+
+
+def _toolkit(catalog, sandbox):
+    extensions = Extensions()
     freezer = Freezer(catalog, extensions)
     blueprints = BlueprintCache(catalog, extensions)
     return Toolkit(

@@ -1,10 +1,14 @@
 """Holds the engine to its promises while the faults run."""
 
+from collections import defaultdict
+
 from simulation.chain import Chain
 from simulation.loop import at_once
 from simulation.redis_server import BUS, SIGNALS, TASKS
+from stretto_evaluator.decider.header import decode_header
 from stretto_model.keys import TaskAddress
 from stretto_model.messages import RunUpdate
+from stretto_model.records import PASSIVE, Kind
 from stretto_model.steps import Effects
 from stretto_storage.cassandra import layout
 from stretto_storage.cassandra.cells import Cell, Table
@@ -33,12 +37,16 @@ class Ledger:
         self.evaluations = 0
         # By task: the first result that was acknowledged as accepted, and when.
         self.accepted = {}
+        # Runs that a client has asked to delete.
+        self.deleted = {}
+        self.on_step = []
         self._world = world
         self._cells = cells
         self._chains = {}
         self._chunks = _Chunks()
         self._allowed_effects = set()
         self._seen_sealed = {}
+        self._applicants = defaultdict(dict)
         cells.on_write.append(self._on_write)
 
     def chain(self, run):
@@ -51,7 +59,7 @@ class Ledger:
     def on_accepted(self, address, result):
         self.accepted.setdefault(address, (result, self._world.loop.now))
         _, _, result_spot, _ = layout.task_spots(address)
-        if not self._cells.is_durable(Cell(*result_spot, b""), 0):
+        if not (address.run in self.deleted or self._cells.is_durable(Cell(*result_spot, b""), 0)):
             self._world.fail(f"A result for {address} was acknowledged, and is on no quorum.")
 
     def on_claim(self, run, claim):
@@ -69,9 +77,12 @@ class Ledger:
         chain = self.chain(step.run)
         if step.writes:
             chain.propose(claim.header, step)
+            for hear in self.on_step:
+                hear(step)
             for key, outcome in step.writes.seals.items():
                 accepted = self.accepted.get(TaskAddress(step.run, key))
-                if accepted and accepted[1] < claimed_at and outcome and not outcome.token:
+                ignores = accepted and accepted[1] < claimed_at and outcome and not outcome.token
+                if ignores and not chain.seals(key):
                     self._world.fail(f"{chain.home}: {key} had a result, and was sealed {outcome}.")
         return len(chain.steps)
 
@@ -81,6 +92,8 @@ class Ledger:
             self._world.fail(f"{chain.home}: a turn on step {parent} stood after a later step.")
         if step.writes:
             chain.acted_on(step.writes.number, lambda each: each.step == step, "a commit stood")
+            if step.writes.record:
+                self._check_gate(step.run)
         self._allow(step.run, step.effects)
 
     def on_effect(self, port, name, args):
@@ -91,14 +104,31 @@ class Ledger:
                     self._world.fail(f"No committed step has the effect {port}.{name}({item}).")
 
     def on_row(self, address, row, asked_at):
-        sealed = row and row.sealed
+        if address.run in self.deleted:
+            return
+        sealed = row and row.sealed and _verdict(row.sealed)
         first, since = self._seen_sealed.get(address, (None, asked_at))
         if sealed == first or (sealed is None and since >= asked_at):
             return
-        seals = self.chain(address.run).seals(address.key)
-        if sealed not in seals or (first and None not in seals):
+        seals = [each and _verdict(each) for each in self.chain(address.run).seals(address.key)]
+        may_reopen = row and row.task.kind in (*PASSIVE, Kind.CHILD)
+        if sealed not in seals or (first and not may_reopen):
             self._world.fail(f"The seal of {address} was {first}, and is now {sealed}.")
         self._seen_sealed[address] = (sealed, self._world.loop.now)
+
+    def _check_gate(self, run):
+        """Every gate here has room for one."""
+
+        def header_of(each):
+            return decode_header(self.chain(each).last.writes.header)
+
+        if ticket := header_of(run).ticket:
+            applicants = self._applicants[run.namespace, ticket.gate_id]
+            applicants[run] = None
+            headers = {each: header_of(each) for each in applicants}
+            admitted = [each for each, its in headers.items() if its.ticket and not its.run.queued]
+            if len(admitted) > 1:
+                self._world.fail(f"{admitted} are past one gate at once.")
 
     def _chain_at(self, home):
         if home not in self._chains:
@@ -128,6 +158,11 @@ class Ledger:
     def _envelope(self, header):
         [body] = at_once(unpack(self._chunks, [header.value[PREFIX_BYTES:]], [header.partition]))
         return decode_envelope(body)
+
+
+def _verdict(outcome):
+    """Less the marks that a retry or rerun adds."""
+    return outcome.status, outcome.output, outcome.token
 
 
 def _is_row(cell):

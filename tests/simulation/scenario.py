@@ -7,23 +7,25 @@ from collections import Counter
 from dataclasses import dataclass, field
 from functools import partial
 
-from simulation import audit, oracle
+from simulation import audit
 from simulation.clients import Client
 from simulation.cluster import Cluster, Role
-from simulation.engine import PATROL_PAUSE_SECONDS
+from simulation.engine import PATROL_PAUSE_SECONDS, slices_of
 from simulation.faults import Storm
+from simulation.leaves import ERRAND
 from simulation.plans import LATER, POLLED, STREAMED
 from simulation.streams import StreamingWorker
 from simulation.workers import PollingWorker
-from simulation.workflows import TASK_DEFINITIONS, one_task_workflow, random_workflow
+from simulation.workflows import TASK_DEFINITIONS, Workflow, random_workflow
 from simulation.world import World
+from stretto_evaluator.blueprint.view import SLICE
 from stretto_model.errors import StrettoError
 from stretto_storage.ports import Shelf
 
 # A seed's remainder by KINDS gives its kind. All the others have a storm of random faults.
 KINDS, HEALTHY, AT_COMMITS = 8, 0, 1
 # Far below the long response timeouts, which would otherwise rescue a run that is stuck.
-_RECOVERY_SECONDS = 180
+_RECOVERY_SECONDS = 600
 _TIDYING_SECONDS = 30
 # Longer than any short timer or pause.
 _LULL_SECONDS = 5
@@ -46,8 +48,10 @@ class Report:
 def simulate(seed, *, tracing=False):
     with World(seed, tracing=tracing).installed() as world:
         counts = Counter()
-        scenario = partial(_play, world, seed % KINDS, counts)
-        main = world.loop.run(world.guard(scenario))
+        large = world.chance(0.03)
+        scenario = partial(_play, world, seed % KINDS, large, counts)
+        with slices_of(SLICE if large else world.random.choice([SLICE, SLICE, 2, 3, 8])):
+            main = world.loop.run(world.guard(scenario))
         violation = _stray_error(world) or world.violation
         if not (violation or main.done()):
             violation = f"at {world.loop.now:.3f} s: it spins, or waits for nothing."
@@ -55,19 +59,17 @@ def simulate(seed, *, tracing=False):
         return Report(seed, violation, counts, world.trace)
 
 
-async def _play(world, kind, counts):
+async def _play(world, kind, large, counts):
     random, cluster, faults = world.random, Cluster(world), kind != HEALTHY
     namespaces = ["red", "blue"][: random.choice([1, 1, 2])]
     task_types = random.choice([[STREAMED], [STREAMED], [STREAMED, POLLED]])
-    clients = await _register(cluster, namespaces, task_types, faults)
-    latecomers = [await _client(cluster, each, one_task_workflow(), faults) for each in namespaces]
-    expectations = {each.key: each.expected for each in clients + latecomers}
-    hire = partial(_hire, cluster, namespaces, expectations)
+    clients = await _register(cluster, namespaces, task_types, kind, large)
+    hire = partial(_hire, cluster, namespaces)
     for task_type in [*task_types, *[STREAMED] * random.randint(0, 1)]:
         hire(task_type)
 
     seconds = random.uniform(4, 16)
-    playing = _begin(world, clients, seconds / 2)
+    playing = _begin(world, {each.key: partial(each.run, seconds / 2) for each in clients})
     if faults:
         await (storm := Storm(cluster)).rage(seconds, at_commits=kind == AT_COMMITS)
         counts += storm.struck
@@ -78,45 +80,47 @@ async def _play(world, kind, counts):
     await _until_ended(cluster, playing)
     await cluster.until_all_are_up()
     # Repair tidies the queues of a namespace only once it has seen that in use.
-    await _until_ended(cluster, _begin(world, latecomers, 0))
+    latecomers = [Client(cluster, each, Workflow(ERRAND, {}), faults=False) for each in namespaces]
+    for latecomer in latecomers:
+        await latecomer.start()
+    await _until_ended(
+        cluster, _begin(world, {each.key: each.check_the_end for each in latecomers})
+    )
 
     await _check_what_is_left(cluster, namespaces, clients)
     mended = sum(plane.repair.mended for role in cluster.planes for plane in role.programs)
     if mended and not faults:
         world.fail(f"Repair mended {mended} things though nothing went wrong.")
-    counts.update(f"{each.status} runs" for each in clients)
+    for client in clients:
+        counts += client.counts
     counts.update(mended=mended, results=len(cluster.ledger.accepted))
     counts["steps"] = sum(len(cluster.ledger.chain(each.key).steps) for each in clients)
     counts["outbid"] = sum(each.outbid for role in cluster.evaluators for each in role.programs)
 
 
-async def _register(cluster, namespaces, task_types, faults):
-    random, clients = cluster.world.random, []
-    large = cluster.world.chance(0.05)
+async def _register(cluster, namespaces, task_types, kind, large):
+    # The commit protocol's races need many seeds, and no particular operator.
+    random, clients, faults, flat = cluster.world.random, [], kind != HEALTHY, kind == AT_COMMITS
     if not faults:
         task_types = [*task_types * 3, LATER]
     for namespace in namespaces:
         for definition in TASK_DEFINITIONS:
             await cluster.register(namespace, definition, Shelf.TASKS)
-        for number in range(random.randint(1, 4 // len(namespaces))):
-            workflow = random_workflow(random, f"flow_{number}", task_types, large=large)
+        await cluster.register(namespace, ERRAND)
+        for number in range(random.randint(1, 3 // len(namespaces))):
+            workflow = random_workflow(random, f"flow_{number}", task_types, large=large, flat=flat)
             large = False
-            clients.append(await _client(cluster, namespace, workflow, faults))
+            for definition in (*workflow.children, workflow.definition):
+                cluster.world.note(namespace, json.dumps(definition))
+                await cluster.register(namespace, definition)
+            for handler in workflow.handlers:
+                await cluster.register(namespace, handler, Shelf.EVENT_HANDLERS)
+            clients.append(Client(cluster, namespace, workflow, faults=faults))
     return clients
 
 
-async def _client(cluster, namespace, workflow, faults):
-    client = Client(cluster, namespace, workflow, oracle.expect(workflow, faults=faults))
-    cluster.world.note(client.key, json.dumps(workflow.definition))
-    await cluster.register(namespace, workflow.definition)
-    return client
-
-
-def _begin(world, clients, within_seconds):
-    return {
-        each.key: asyncio.create_task(world.guard(partial(each.run, within_seconds)))
-        for each in clients
-    }
+def _begin(world, work):
+    return {key: asyncio.create_task(world.guard(each)) for key, each in work.items()}
 
 
 async def _until_ended(cluster, playing):
@@ -126,10 +130,10 @@ async def _until_ended(cluster, playing):
         cluster.world.fail(f"These never ended: {stuck}. Queued: {left}")
 
 
-def _hire(cluster, namespaces, expectations, task_type):
+def _hire(cluster, namespaces, task_type):
     kind = PollingWorker if task_type == POLLED else StreamingWorker
     for namespace in namespaces:
-        build = partial(kind, cluster, namespace, task_type, expectations)
+        build = partial(kind, cluster, namespace, task_type)
         cluster.workers.append(Role(cluster.world, f"worker{len(cluster.workers)}", build))
 
 
@@ -161,7 +165,10 @@ async def _check_what_is_left(cluster, namespaces, clients):
     else:
         world.fail(f"The queues never emptied: {left}")
     for client in clients:
-        await client.check_the_end()
+        if not client.is_deleted:
+            await client.check_the_end()
+    await audit.check_errands(cluster)
+    await audit.check_erased(cluster)
     await audit.check_results(cluster)
     await audit.check_index(cluster)
 

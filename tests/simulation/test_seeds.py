@@ -10,7 +10,14 @@ import pytest
 from simulation.mutations import MUTATIONS
 from simulation.scenario import AT_COMMITS, KINDS, simulate
 
-SEEDS = range(96)
+SEEDS = range(120)
+# As rows have them: SIMPLE and DYNAMIC tasks go by their queue's name, and both forks by FORK.
+TYPES = (
+    *("FORK", "JOIN", "EXCLUSIVE_JOIN", "SWITCH", "DECISION", "DO_WHILE", "SUB_WORKFLOW"),
+    *("START_WORKFLOW", "TERMINATE", "SET_VARIABLE", "WAIT", "HUMAN", "NOOP", "EVENT"),
+    *("INLINE", "LAMBDA", "JSON_JQ_TRANSFORM"),
+)
+COMMANDS = ["pause", "resume", "terminate", "retry", "rerun", "restart", "skip", "signal", "delete"]
 
 
 def command(*arguments, hash_seed="0"):
@@ -26,7 +33,7 @@ def command(*arguments, hash_seed="0"):
 @cache
 def first_failure(without):
     with MUTATIONS[without]():
-        reports = map(simulate, range(AT_COMMITS, 150 * KINDS, KINDS))
+        reports = map(simulate, range(AT_COMMITS, 1_000 * KINDS, KINDS))
         return next((report for report in reports if report.violation), None)
 
 
@@ -37,7 +44,8 @@ def test_the_engine_keeps_its_promises():
         assert not report.violation, report.explain()
         counts += report.counts
     endings = [f"{status} runs" for status in ("COMPLETED", "FAILED", "TIMED_OUT", "TERMINATED")]
-    assert [each for each in (*endings, "outbid", "mended") if not counts[each]] == []
+    wanted = (*endings, *TYPES, *COMMANDS, "outbid", "mended")
+    assert [each for each in wanted if not counts[each]] == []
 
 
 @pytest.mark.parametrize("without", MUTATIONS)

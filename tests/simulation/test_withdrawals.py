@@ -1,11 +1,10 @@
 import asyncio
 from functools import partial
 
-from simulation import audit, oracle
+from simulation import audit
 from simulation.cluster import Cluster, Role
 from simulation.plans import STREAMED, Act
 from simulation.streams import StreamingWorker
-from simulation.workflows import Workflow
 from simulation.world import World
 from stretto_control_plane.starts import StartRequest
 from stretto_model.commands import Terminate
@@ -19,8 +18,7 @@ def test_a_worker_is_told_to_stop_though_redis_forgot_the_withdrawal():
         task = with_rules(simple("job", {"plan": [Act.GO_SILENT]}, name=STREAMED), retryCount=0)
         await cluster.register("ns", flow(task))
         key, _ = await cluster.call(lambda p: p.starts.start("ns", StartRequest("flow")))
-        expected = {key: oracle.expect(Workflow(flow(task), {}), faults=True)}
-        Role(world, "worker", partial(StreamingWorker, cluster, "ns", STREAMED, expected))
+        Role(world, "worker", partial(StreamingWorker, cluster, "ns", STREAMED))
         await asyncio.sleep(1.5)
         held_at = world.loop.now
         planes = [link for link in cluster.redis.links if link.hearers]

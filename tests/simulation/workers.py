@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from simulation.plans import Act, act_of, output_of
+from simulation.plans import Act
 from stretto_control_plane.dispatch.reports import Heartbeat, Result, Verdict
+from stretto_model.errors import NotFound
 from stretto_model.keys import TaskAddress
 from stretto_model.statuses import TaskStatus
 
@@ -20,7 +21,6 @@ class Job(NamedTuple):
 
     address: TaskAddress
     token: str
-    ref: str
     attempt: int
     input: bytes
     called_back: bool
@@ -29,20 +29,18 @@ class Job(NamedTuple):
     def of(cls, delivery):
         task, progress = delivery.row.task, delivery.row.progress
         called_back = progress.deliveries > 1
-        return cls(
-            delivery.address, delivery.token, task.ref, task.attempt, task.input, called_back
-        )
+        return cls(delivery.address, delivery.token, task.attempt, task.input, called_back)
 
 
 class Worker:
     """Subclasses fetch jobs, and send `_report` and `_beat`."""
 
-    def __init__(self, cluster, namespace, task_type, expectations):
+    def __init__(self, cluster, namespace, task_type):
         self._cluster = cluster
         self._world = cluster.world
         self._namespace = namespace
         self._task_type = task_type
-        self._expectations = expectations
+        self._playbook = cluster.playbooks[namespace]
         self._running = {}
 
     def _begin(self, job):
@@ -60,9 +58,7 @@ class Worker:
         world, task_id, input = self._world, job.address.id, json.loads(job.input)
         if job.address.run.namespace != self._namespace:
             world.fail(f"A worker of {self._namespace} got {job.address}.")
-        if input != self._expectations[job.address.run].inputs.get(job.ref):
-            world.fail(f"{job.address} ({job.ref}) should not run with {str(input)[:300]}.")
-        act = act_of(input, job.attempt)
+        act = self._playbook.act(input, job.attempt)
         if act is Act.GO_SILENT:
             return
         await asyncio.sleep(world.random.choice([0, 0, 0.01, 0.3]))
@@ -73,15 +69,15 @@ class Worker:
         if act is Act.HAND_BACK and not job.called_back:
             await self._report(Result(task_id, job.token, TaskStatus.IN_PROGRESS, b"{}", "", 1))
             return
-        output = b"{}" if act in _FAILURES else json.dumps(output_of(input)).encode()
+        output = b"{}" if act in _FAILURES else json.dumps(self._playbook.output(input)).encode()
         result = Result(task_id, job.token, _FAILURES.get(act, TaskStatus.COMPLETED), output, "", 0)
         verdict = await self._report(result)
         world.note("reported", job.address, result.status, verdict)
-        if verdict is Verdict.UNKNOWN_TASK:
+        if verdict is Verdict.UNKNOWN_TASK and job.address.run not in self._cluster.ledger.deleted:
             world.fail(f"{job.address} was delivered, and is now unknown.")
         if verdict is Verdict.ACCEPTED:
             self._cluster.ledger.on_accepted(job.address, result)
-            if world.chance(0.1 if "ref" in input else 0.01):
+            if world.chance(0.1 if "at" in input else 0.01):
                 await self._report_again(result)
 
     async def _report_again(self, result):
@@ -91,9 +87,12 @@ class Worker:
             self._world.fail(f"A second, different result for {result.task_id} was accepted.")
 
     async def _update(self, report):
-        return await self._cluster.call(
-            lambda plane: plane.dispatcher.update(self._namespace, report)
-        )
+        try:
+            return await self._cluster.call(
+                lambda plane: plane.dispatcher.update(self._namespace, report)
+            )
+        except NotFound:
+            return Verdict.UNKNOWN_TASK
 
 
 class PollingWorker(Worker):

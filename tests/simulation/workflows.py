@@ -1,18 +1,19 @@
 """Random workflows whose outcome does not depend on timing.
 
-To add an operator, give `_Author.shapes` a method for it, and teach it to the oracle.
+To add an operator, give `_Author` or `Leaves` a shape for it, and teach it to the oracle.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from simulation.oracle import ENDLESS_RETRIES
-from simulation.plans import LATER, STREAMED, Act
-from support.flows import fan_out, flow, fork, join, simple, with_rules
+from simulation.leaves import ENDLESS_RETRIES, ERRAND, LONG_SECONDS, Draw, Leaves, Spot
+from simulation.plans import STREAMED, Act
+from support.flows import fan_out, flow, fork, join, loop, noop, sub, switch, typed, with_rules
 
-_DEEPEST = 2
-_SHORT_SECONDS, _LONG_SECONDS = 2, 3_600
-# In bytes: inline, spilled, and spilled into two chunks.
-_BULKS = {0: 60, 9_000: 8, 600_000: 0.3}
+_DEEPEST = 3
+# Once a workflow and those below it have this many refs, it gets no more containers.
+_ENOUGH_REFS = 16
+# In the name of each sub-workflow whose parent goes on without it, and of those below it.
+TOLERATED = "tolerated"
 
 # Registered in every namespace, for tasks that embed no definition.
 TASK_DEFINITIONS = ({"name": STREAMED, "retryCount": ENDLESS_RETRIES, "retryDelaySeconds": 0},)
@@ -22,141 +23,177 @@ TASK_DEFINITIONS = ({"name": STREAMED, "retryCount": ENDLESS_RETRIES, "retryDela
 class Workflow:
     definition: dict
     input: dict
-    task_definitions = TASK_DEFINITIONS
+    children: tuple = ()
+    handlers: tuple = ()
 
 
-def random_workflow(random, name, task_types, *, large=False):
-    """A large one has a fan-out that takes several steps."""
-    author = _Author(random, task_types)
-    tasks, known = [], []
+def random_workflow(random, name, task_types, *, large=False, flat=False):
+    """A large one has a fan-out that takes several steps. A flat one has no containers."""
+    draw = Draw(random, task_types, random.choice([0, 0.1, 0.1, 0.3]))
+    author = _Author(draw, name, tolerated=False)
+    input = {"at": name, "salt": random.getrandbits(32)}
+    definition = author.definition(Spot(_DEEPEST if flat else 0), random.randint(1, 4))
     if large:
-        tasks, known = author.large_fan_out(known)
-    more, known = author.sequence(known, random.randint(1, 4), depth=0)
-    definition = flow(*tasks, *more, name=name)
-    if author.has_loose_branch or "type" in more[-1] or random.random() < 0.5:
-        some = random.sample(author.refs, min(3, len(author.refs)))
-        definition["outputParameters"] = {ref: f"${{{ref}.output}}" for ref in [*some, known[-1]]}
-    if seconds := 4 if author.needs_deadline else random.choice([0, 0, 0, _LONG_SECONDS]):
-        definition |= {"timeoutSeconds": seconds, "timeoutPolicy": "TIME_OUT_WF"}
-    return Workflow(definition, author.input)
+        input["items"] = _large_list(draw)
+        wide = fan_out("fan_1000", STREAMED, optional=random.random() < 0.5)
+        definition["tasks"][:0] = [wide, join("wide")]
+    if random.random() < 0.1:
+        definition["failureWorkflow"] = ERRAND["name"]
+    if not author.needs_deadline and random.random() < 0.2:
+        definition |= {"timeoutSeconds": LONG_SECONDS, "timeoutPolicy": "TIME_OUT_WF"}
+    return Workflow(definition, input, draw.children, draw.handlers)
 
 
-def one_task_workflow():
-    task = simple("only", {"plan": [Act.COMPLETE]}, name=STREAMED)
-    return Workflow(flow(task, name="one_task"), {})
+def _large_list(draw):
+    # Past a step's rows, a step's bytes, and what a header holds inline.
+    count, size = draw.random.choice([(520, 0), (30, 40_000), (45, 7_000)])
+    plans = {(Act.COMPLETE,): 50, (Act.FAIL, Act.COMPLETE): 2, (Act.REFUSE,): draw.failure_rate}
+    return [{"plan": list(draw.pick(plans)), "load": "x" * size} for _ in range(count)]
 
 
-class _Author:
-    """Each shape takes the refs that have surely ended before it, and gives nodes and more refs."""
+class _Author(Leaves):
+    def definition(self, spot, length):
+        random = self._random
+        tasks, spot = self.sequence(spot, length)
+        definition = flow(*tasks, name=self.name)
+        if self._tolerated:
+            definition["outputParameters"] = {"value": "constant"}
+        elif self.is_unordered or "type" in tasks[-1] or random.random() < 0.5:
+            paths = [spot.known[-1], *random.choices(spot.known, k=2)]
+            definition["outputParameters"] = dict(
+                zip(("value", "b", "c"), (f"${{{p}}}" for p in paths), strict=True)
+            )
+        if self.needs_deadline:
+            definition |= {"timeoutSeconds": 4, "timeoutPolicy": "TIME_OUT_WF"}
+        if random.random() < 0.15:
+            definition["rateLimitConfig"] = {"rateLimitKey": "key", "concurrentExecLimit": 1}
+        return definition
 
-    def __init__(self, random, task_types):
-        self.input = {"salt": random.getrandbits(32)}
-        self.refs = []
-        self.has_loose_branch = self.needs_deadline = False
-        self.shapes = {self.simple: 6, self.fork: 2, self.dynamic_fork: 2}
-        self._random = random
-        self._task_types = task_types
-        self._failure_rate = random.choice([0, 0, 0.1, 0.3])
-
-    def sequence(self, known, length, depth):
+    def sequence(self, spot, length):
+        containers = {self.fork: 4, self.switch: 3, self.loop: 4, self.sub_workflow: 4}
+        containers |= {self.listed_fan_out: 2, self.numbered_fan_out: 2}
         nodes = []
         for _ in range(length):
-            shape = self._pick(self.shapes) if depth < _DEEPEST else self.simple
-            more, known = shape(known, depth)
-            nodes += more
-        return nodes, known
+            has_room = spot.depth < _DEEPEST and self._draw.refs < _ENOUGH_REFS
+            more, after = self._pick(self.leaves | containers if has_room else self.leaves)(spot)
+            nodes, spot = nodes + more, replace(spot, known=after.known)
+        return nodes, spot
 
-    def simple(self, known, depth):
-        node, data = self._task(self._ref("task"), known)
-        node["inputParameters"] |= data
-        return [node], [*known, node["taskReferenceName"]]
-
-    def fork(self, known, depth):
-        random = self._random
-        branches = [
-            self.sequence(known, random.randint(1, 2), depth + 1)
-            for _ in range(random.randint(1, 3))
-        ]
+    def fork(self, spot):
+        random, ref = self._random, self._ref("join")
+        branches = [self._inside(spot) for _ in range(random.randint(1, 3))]
+        for nodes, _ in branches:
+            # A JOIN on a switch does not wait for its case.
+            if "decisionCases" in nodes[-1]:
+                nodes.append(noop(self._ref("step")))
         joined = branches
         if len(branches) > 1 and random.random() < 0.2:
-            joined, self.has_loose_branch = branches[1:], True
-        ending = join(self._ref("join"), *(refs[-1] for _, refs in joined))
-        nodes = [fork(f"fork_{len(self.refs)}", *(nodes for nodes, _ in branches)), ending]
-        return nodes, [*known, *(refs[-1] for _, refs in joined), ending["taskReferenceName"]]
+            joined, self.is_unordered = branches[1:], True
+        ending = join(ref, *(nodes[-1]["taskReferenceName"] for nodes, _ in joined))
+        opening = fork(self._ref("fork"), *(nodes for nodes, _ in branches))
+        return [opening, ending], _after(spot, joined).knowing(ref)
 
-    def dynamic_fork(self, known, depth):
+    def switch(self, spot):
+        random, ref = self._random, self._ref("switch")
+        first = self._sound_task(self._ref("task"), spot)
+        side = f"${{{first['taskReferenceName']}.output.side}}"
+        cases = [self._inside(spot) if random.random() < 0.8 else ([], spot) for _ in range(2)]
+        (left, _), (default, _) = cases
+        if not self._tolerated and random.random() < 0.15:
+            left.append(self._terminate())
+        node = random.choice(
+            [
+                switch(ref, side, default, left=left),
+                switch(ref, side, default, left=left)
+                | {"evaluatorType": "javascript", "expression": "$.value"},
+                typed("DECISION", ref, {"value": side}, caseValueParam="value")
+                | {"decisionCases": {"left": left}, "defaultCase": default},
+            ]
+        )
+        if random.random() < 0.6:
+            return [first, node], _after(spot, cases)
+        ends = [nodes[-1]["taskReferenceName"] for nodes in (left, default) if nodes]
+        choice = self._ref("choice")
+        ending = typed("EXCLUSIVE_JOIN", choice, joinOn=ends, defaultExclusiveJoinTask=[ref])
+        return [first, node, ending], _after(spot, cases).knowing(choice)
+
+    def loop(self, spot):
+        random, ref = self._random, self._ref("loop")
+        within = replace(spot, loops=(*spot.loops, ref))
+        inputs, fields = {"rounds": random.randint(1, 3)}, {}
+        condition, first = f"$.{ref}.iteration < $.rounds", []
+        if random.random() < 0.3:
+            fields["items"] = [self._wire(spot) for _ in range(random.randint(0, 3))]
+            within = replace(within, known=(*within.known, f"{ref}.output.loopItem"))
+        elif random.random() < 0.3:
+            first = [self._sound_task(inputs.setdefault("watched", self._ref("task")), within)]
+            condition += " && $[$.watched].side != 'left'"
+        if random.random() < 0.2:
+            inputs["keepLastN"] = random.randint(1, 2)
+        body, after = self._inside(within)
+        node = loop(ref, condition, *first, *body, inputs=inputs, **fields)
+        return [node], after.knowing(ref)
+
+    def sub_workflow(self, spot):
+        ref = self._ref("sub")
+        fields = self._pick({(): 4, ("optional",): 1, ("permissive",): 1})
+        self.is_unordered |= "permissive" in fields
+        child = self._child(spot, tolerated=bool(fields))
+        if self._random.random() < 0.5:
+            self._draw.children.append(child)
+            child = child["name"]
+        node = sub(ref, child, {"at": self._at(ref, spot), "salt": self._wire(spot)})
+        if self._random.random() < 0.2:
+            node = with_rules(node, retryCount=1)
+        return [node | dict.fromkeys(fields, True)], spot.knowing(ref)
+
+    def listed_fan_out(self, spot):
         """Each child is a node of its own, with data laid over its inputs."""
-        name = f"fan_{len(self.refs)}"
-        tasks = [self._task(f"{name}_{n}", []) for n in range(self._random.randint(0, 4))]
-        self.input[name] = {
-            "nodes": [node | {"inputParameters": {}} for node, _ in tasks],
-            "data": {node["taskReferenceName"]: data for node, data in tasks},
-        }
-        inputs = {part: f"${{workflow.input.{name}.{part}}}" for part in ("nodes", "data")}
-        node = simple(name, inputs, type="FORK_JOIN_DYNAMIC", dynamicForkTasksParam="nodes")
-        return self._joined(node | {"dynamicForkTasksInputParamName": "data"}, known)
+        ref = self._ref("fan")
+        tasks = [self._task(f"{ref}_{n}", spot) for n in range(self._random.randint(0, 4))]
+        data = {node["taskReferenceName"]: data for node, data in tasks}
+        node = typed("FORK_JOIN_DYNAMIC", ref, {"nodes": [node for node, _ in tasks], "data": data})
+        node |= {"dynamicForkTasksParam": "nodes", "dynamicForkTasksInputParamName": "data"}
+        return self._joined(node, spot)
 
-    def large_fan_out(self, known):
-        """Of one task. Conductor names such children differently after any other dynamic fork."""
-        random = self._random
-        # Past a step's rows, a step's bytes, and what a header holds inline.
-        count, size = random.choice([(520, 0), (30, 40_000), (45, 7_000)])
-        plans = {
-            (Act.COMPLETE,): 50,
-            (Act.FAIL, Act.COMPLETE): 2,
-            (Act.REFUSE,): self._failure_rate,
-        }
-        self.input["items"] = [
-            {"plan": list(self._pick(plans)), "load": "x" * size} for _ in range(count)
+    def numbered_fan_out(self, spot):
+        """Of one task or one sub-workflow, or in the form that names its children."""
+        random, ref = self._random, self._ref("fan")
+        items = [
+            {"at": self._at(f"{ref}_{n}", spot), "salt": self._wire(spot), "plan": [Act.COMPLETE]}
+            for n in range(random.randint(0, 4))
         ]
-        return self._joined(fan_out("wide", STREAMED, optional=random.random() < 0.5), known)
+        node = fan_out(ref, STREAMED, items)
+        if (form := random.random()) < 0.5:
+            self._draw.children.append(child := self._child(spot, tolerated=False))
+            node["inputParameters"] |= {"forkTaskName": "child", "forkTaskWorkflow": child["name"]}
+        elif form < 0.7:
+            entries = [
+                {"taskName": STREAMED, "referenceName": f"{ref}_{n}", "input": item}
+                for n, item in enumerate(items)
+            ]
+            node["inputParameters"] = {"list": {"dynamicTasks": entries}}
+            node["dynamicForkJoinTasksParam"] = "list"
+        return self._joined(node, spot)
 
-    def _joined(self, node, known):
+    def _terminate(self):
+        status = self._random.choice(["COMPLETED", "FAILED", "TERMINATED"])
+        inputs = {"terminationStatus": status, "workflowOutput": {"value": "cut short"}}
+        return typed("TERMINATE", self._ref("stop"), inputs)
+
+    def _child(self, spot, *, tolerated):
+        name = f"{self.name}_{self._ref(TOLERATED if tolerated else 'child')}"
+        author = _Author(self._draw, name, tolerated=tolerated or self._tolerated)
+        return author.definition(Spot(spot.depth + 1), self._random.randint(1, 2))
+
+    def _inside(self, spot):
+        return self.sequence(replace(spot, depth=spot.depth + 1), self._random.randint(1, 2))
+
+    def _joined(self, node, spot):
         ref = self._ref("join")
-        return [node, join(ref)], [*known, ref]
+        return [node, join(ref)], spot.knowing(ref)
 
-    def _task(self, ref, known):
-        """A node whose inputs are wired to earlier tasks, and the plan for its workers."""
-        random = self._random
-        task_type = LATER if random.random() < 0.04 else random.choice(self._task_types)
-        wired = {"salt": "${workflow.input.salt}"}
-        if known:
-            source = random.choice(known)
-            wired["from"] = f"${{{source}.output{random.choice(['', '.value'])}}}"
-        plan = random.choices([Act.FAIL, Act.GO_SILENT], [3, 1], k=random.choice([0, 0, 0, 1, 2]))
-        rules = {"retryCount": ENDLESS_RETRIES, "retryDelaySeconds": random.choice([0, 1])}
-        fields = {"startDelay": 1} if random.random() < 0.05 else {}
-        if random.random() < self._failure_rate:
-            plan = self._doomed(plan, rules)
-            fields |= random.choice([{}, {"optional": True}, {"permissive": True}])
-        else:
-            plan.append(self._pick({Act.COMPLETE: 20, Act.HAND_BACK: 4, Act.LINGER: 1}))
-        # A short timer also wakes a run whose signal is lost, so most tasks do without.
-        needs_timer = task_type not in (STREAMED, LATER) or Act.GO_SILENT in plan
-        short = needs_timer or random.random() < 0.2
-        rules.setdefault("responseTimeoutSeconds", _SHORT_SECONDS if short else _LONG_SECONDS)
-        node = with_rules(simple(ref, wired, name=task_type, **fields), **rules)
-        return node, {"ref": ref, "plan": plan, "bulk": self._pick(_BULKS)}
 
-    def _doomed(self, plan, rules):
-        match self._pick({"refused": 3, "failing": 3, "silent": 2, "overdue": 1, "hanging": 1}):
-            case "refused":
-                return [*plan, Act.REFUSE]
-            case "failing":
-                rules["retryCount"] = self._random.randint(0, 2)
-                return [Act.FAIL]
-            case "silent":
-                rules["retryCount"] = self._random.randint(0, 1)
-            case "overdue":
-                rules |= {"timeoutSeconds": _SHORT_SECONDS, "timeoutPolicy": "TIME_OUT_WF"}
-                rules["responseTimeoutSeconds"] = 0
-            case "hanging":
-                self.needs_deadline = True
-        return [Act.GO_SILENT]
-
-    def _ref(self, kind):
-        self.refs.append(ref := f"{kind}_{len(self.refs)}")
-        return ref
-
-    def _pick(self, weights):
-        return self._random.choices(list(weights), list(weights.values()))[0]
+def _after(spot, parts):
+    known = (path for _, each in parts for path in each.known)
+    return replace(spot, known=tuple(dict.fromkeys((*spot.known, *known))))

@@ -18,6 +18,7 @@ from stretto_model.errors import (
 from stretto_model.event_handlers import check_event_handler
 from stretto_model.fields import Findings
 from stretto_model.limits import MAX_PAGE_SIZE
+from stretto_model.type_checks import Lack
 from stretto_model.validation import Checked, check_task_definition, check_workflow
 from stretto_storage.ports import Catalog, Shelf
 
@@ -48,9 +49,25 @@ class Definitions:
                 raise Unavailable(f"No process for scripts could start: {failure}") from failure
             if error:
                 (findings.error if script.essential else findings.warn)(script.place, error)
+        if checked.lacks:
+            await self._check_templates(namespace, checked.lacks, findings)
         findings.raise_errors()
         checked.warnings += findings.warnings
         return checked
+
+    async def _check_templates(self, namespace: str, lacks: list[Lack], findings: Findings) -> None:
+        names = sorted({lack.task_name for lack in lacks})
+        stored = await self._catalog.get_each(namespace, Shelf.TASKS, names)
+        templates = {
+            name: payloads.decode(each).get("inputTemplate") for name, each in stored.items()
+        }
+        for lack in lacks:
+            if set(lack.keys).isdisjoint(templates.get(lack.task_name) or ()):
+                findings.error(
+                    lack.place,
+                    f"It needs {lack.keys[0]}. Add that here, or first register a task definition "
+                    f"{lack.task_name!r} whose inputTemplate has it.",
+                )
 
     async def register(
         self, namespace: str, shelf: Shelf, data: bytes, *, overwrite: bool

@@ -27,6 +27,7 @@ class Update(Struct):
     output: bytes = EMPTY
     reason: str = ""
     request_id: str = ""
+    worker_id: str = ""
 
 
 class Updates:
@@ -109,6 +110,7 @@ class Updates:
         result = Result(
             task_id, ANY_DELIVERY, update.status, _merged(row, update), update.reason, 0
         )
+        result.worker_id = check_text("The worker's id", update.worker_id)
         return await self._dispatcher.update(key.namespace, result) is Verdict.ACCEPTED
 
 

@@ -58,7 +58,7 @@ def task_entry(key: RunKey, run: Run, row: TaskRow) -> Entry:
         correlation_id=task.correlation_id,
         priority=task.priority,
         reason=outcome.reason if outcome else "",
-        worker_id=progress.worker_id if progress else "",
+        worker_id=row.worker_id,
         domain=task.domain,
         scheduled_at=task.scheduled_at,
         started_at=started_at,

@@ -185,6 +185,8 @@ class Outcome(Struct, array_like=True, omit_defaults=True, gc=False):
     child_turn: int = 0
     # Its input could not be made, or was refused, so it never ran.
     unprepared: bool = False
+    # Who reported it, if they said so and were not handed it.
+    worker_id: str = ""
 
 
 class LogLine(Struct, array_like=True, gc=False):
@@ -223,6 +225,11 @@ class TaskRow(Struct, gc=False):
     def output(self) -> bytes:
         source = self.sealed or self.result or self.progress
         return source.output if source else EMPTY
+
+    @property
+    def worker_id(self) -> str:
+        reporter = self.outcome.worker_id if self.outcome else ""
+        return reporter or (self.progress.worker_id if self.progress else "")
 
     @property
     def available_at(self) -> int:

@@ -75,11 +75,21 @@ class Source(Struct, frozen=True):
     essential: bool = False
 
 
+class Lack(Struct, frozen=True):
+    """An input that a task needs and does not have. Its task definition may give it."""
+
+    place: str
+    task_name: str
+    # Any one of them will do.
+    keys: tuple[str, ...]
+
+
 class TypeChecks:
     def __init__(self, findings: Findings, added_types: Collection[str]) -> None:
         self._findings = findings
         self._added_types = added_types
         self.sources: list[Source] = []
+        self.lacks: list[Lack] = []
         self._checks: dict[str, Callable[[TaskNode, str], None]] = {
             types.FORK_JOIN: self._fork,
             types.FORK_JOIN_DYNAMIC: self._dynamic_fork,
@@ -225,11 +235,16 @@ class TypeChecks:
     def _http(self, node: TaskNode, place: str) -> None:
         given = node.input_parameters.get("http_request")
         self._known(given, f"{place}.inputParameters.http_request", _HTTP_FIELDS)
-        if node.input_parameters.keys().isdisjoint(("http_request", "uri")):
-            self._findings.warn(
-                f"{place}.inputParameters",
-                "It has no http_request, so its task definition's inputTemplate must give one.",
-            )
+        self._needs(node, place, "http_request", "uri", "method")
+
+    def _needs(self, node: TaskNode, place: str, *keys: str) -> bool:
+        """Whether the node itself has one of these inputs."""
+        template = (node.task_definition or {}).get("inputTemplate")
+        has_own = not node.input_parameters.keys().isdisjoint(keys)
+        if not (has_own or (isinstance(template, dict) and template.keys() & keys)):
+            within = self._findings.placed(f"{place}.inputParameters")
+            self.lacks.append(Lack(within, node.name, keys))
+        return has_own
 
     def _managed(self, node: TaskNode, place: str) -> None:
         check_managed(node, place, self._findings)
@@ -245,7 +260,8 @@ class TypeChecks:
         self._script_input(node, place, "scriptExpression", "javascript", types.LAMBDA_FORM)
 
     def _jq(self, node: TaskNode, place: str) -> None:
-        self._script_input(node, place, "queryExpression", "jq")
+        if self._needs(node, place, "queryExpression"):
+            self._script_input(node, place, "queryExpression", "jq")
 
     def _script_input(
         self, node: TaskNode, place: str, key: str, language: Language, form: str = "{}"

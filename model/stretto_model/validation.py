@@ -21,7 +21,7 @@ from stretto_model.limits import MAX_DEFINITION_BYTES
 from stretto_model.outline import Entry, outline
 from stretto_model.payloads import encode, parse_document
 from stretto_model.policy import TimeoutPolicy
-from stretto_model.type_checks import Source, TypeChecks
+from stretto_model.type_checks import Lack, Source, TypeChecks
 from stretto_model.wiring_checks import NO_SECRETS, WiringChecks
 
 _NONE = Extensions()
@@ -34,14 +34,17 @@ class Checked(Struct):
     source: bytes
     warnings: list[Problem]
     scripts: list[Source]
+    lacks: list[Lack] = []
 
 
 def check_workflow(data: bytes, extensions: Extensions = _NONE) -> Checked:
     raw, findings = parse_definition(data), Findings()
-    scripts: list[Source] = []
-    definition = _check_workflow(raw, findings, scripts, extensions)
+    checked = Checked("", 0, encode(raw), [], [])
+    definition = _check_workflow(raw, findings, checked, extensions)
     findings.raise_errors()
-    return Checked(definition.name, definition.version, encode(raw), findings.warnings, scripts)
+    checked.name, checked.version = definition.name, definition.version
+    checked.warnings = findings.warnings
+    return checked
 
 
 def check_task_definition(data: bytes, extensions: Extensions = _NONE) -> Checked:
@@ -81,7 +84,7 @@ def parse_definition(data: bytes) -> dict[str, Any]:
 
 
 def _check_workflow(
-    raw: Any, findings: Findings, scripts: list[Source], extensions: Extensions
+    raw: Any, findings: Findings, checked: Checked, extensions: Extensions
 ) -> WorkflowDef:
     definition = read(WorkflowDef, raw, "", findings)
     if not definition.tasks:
@@ -113,10 +116,11 @@ def _check_workflow(
         if inline := node.inline_definition:
             within = findings.within(f"{place}.subWorkflowParam.workflowDefinition")
             named = {"name": node.sub_workflow_param.get("name") or node.name} | inline
-            _check_workflow(named, within, scripts, extensions)
+            _check_workflow(named, within, checked, extensions)
     check_deadlocks(entries, by_ref, findings)
     wiring.check(definition.output_parameters, "outputParameters")
-    scripts += [
+    checked.lacks += types.lacks
+    checked.scripts += [
         Source(findings.placed(each.place), each.language, each.text, each.essential)
         for each in (*sources, *types.sources)
     ]

@@ -71,3 +71,10 @@ async def test_a_failure_workflow_is_told_the_variables_and_which_tasks_failed(s
     await stage.work("job", status="FAILED_WITH_TERMINAL_ERROR")
 
     assert await stage.work("tidy") == {"variables": {"n": 1}, "failedTaskNames": ["job"]}
+
+
+async def test_a_listed_child_that_no_worker_runs_needs_no_name(stage):
+    inputs = {"nodes": [{"taskReferenceName": "a", "type": "NOOP"}], "data": {}}
+    names = {"dynamicForkTasksParam": "nodes", "dynamicForkTasksInputParamName": "data"}
+    tasks = typed("FORK_JOIN_DYNAMIC", "f", inputs, **names), join("j")
+    assert await read(stage, "${a.status}", *tasks) == "COMPLETED"

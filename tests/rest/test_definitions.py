@@ -1,5 +1,7 @@
 """Workflow and task definitions, and event handlers."""
 
+import pytest
+
 from rest.caller import noop
 from support.flows import flow, simple
 
@@ -93,3 +95,17 @@ async def test_event_handlers_are_registered_found_by_event_and_deleted(api):
     assert await api("GET /event/conductor:shop:other") == []
     await api("DELETE /event/on_order")
     await api("DELETE /event/on_order", code=404)
+
+
+@pytest.mark.parametrize(
+    ("kind", "template"),
+    [("HTTP", {"http_request": {}}), ("JSON_JQ_TRANSFORM", {"queryExpression": "."})],
+)
+async def test_a_system_task_needs_its_request_or_a_task_definition_with_it(api, kind, template):
+    definition = flow(simple("call", type=kind))
+
+    refusal = await api("POST /metadata/workflow", definition, 400)
+    await api("POST /metadata/taskdefs", [{"name": "call", "inputTemplate": template}])
+    await api("POST /metadata/workflow", definition)
+
+    assert [each["path"] for each in refusal["validationErrors"]] == ["tasks[0].inputParameters"]

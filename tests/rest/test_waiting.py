@@ -147,3 +147,15 @@ async def test_a_synchronous_signal_with_no_wait_is_refused_and_not_kept(api):
 
     workflow = await api(f"POST /tasks/{run}/job/COMPLETED/sync")
     assert statuses(workflow) == [("job", "COMPLETED"), ("hold", "IN_PROGRESS")]
+
+
+async def test_whoever_ends_a_task_from_outside_is_its_worker(api):
+    who = {"outputParameters": {"by": "${approve.workerId}"}}
+    run = await api.start(flow(simple("approve", type="HUMAN"), simple("job"), **who))
+
+    await api(f"POST /tasks/{run}/approve/COMPLETED", {}, workerid="ann")
+    await api.work("job", workerId="bo")
+
+    workflow = await api.until(run, "COMPLETED")
+    assert [task["workerId"] for task in workflow["tasks"]] == ["ann", "bo"]
+    assert workflow["output"] == {"by": "ann"}

@@ -145,7 +145,8 @@ class _Author(Leaves):
         node = sub(ref, child, {"at": self._at(ref, spot), "salt": self._wire(spot)})
         if self._random.random() < 0.2:
             node = with_rules(node, retryCount=1)
-        return [node | dict.fromkeys(fields, True)], spot.knowing(ref)
+        after = spot if "permissive" in fields else spot.knowing(ref)
+        return [node | dict.fromkeys(fields, True)], after
 
     def listed_fan_out(self, spot):
         """Each child is a node of its own, with data laid over its inputs."""

@@ -49,6 +49,8 @@ class Result(Struct, gc=False):
     callback_after_seconds: int
     # With IN_PROGRESS: its work is done, and only an update from outside can end it.
     park: bool = False
+    # From whoever ends a task without having been handed it.
+    worker_id: str = ""
 
 
 def check_result(result: Result) -> None:
@@ -113,6 +115,8 @@ class _Batch:
         if row.result is None:
             reason = result.reason[:MAX_REASON_LENGTH]
             row.result = Outcome(status, self.now, result.output, reason, result.token)
+            if result.worker_id != row.worker_id:
+                row.result.worker_id = result.worker_id
             self.results.append((address, row.result))
         # Also for a repeat: the first copy may have been stored and never signalled.
         self.finished.append(address)

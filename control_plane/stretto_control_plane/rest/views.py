@@ -58,7 +58,7 @@ def task(details: TaskDetails, written: Written) -> shapes.Task:
         retried_task_id=TaskAddress(key, task.previous_key).id if task.previous_key else None,
         executed=bool(row.sealed) and not retried,
         poll_count=progress.deliveries if progress else 0,
-        worker_id=(progress.worker_id if progress else "") or None,
+        worker_id=row.worker_id or None,
         domain=task.domain or None,
         scheduled_time=task.scheduled_at,
         start_time=row.started_at,

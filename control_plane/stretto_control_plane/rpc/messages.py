@@ -49,7 +49,7 @@ def task_message(details: TaskDetails) -> records_pb2.Task:
         reason=outcome.reason if outcome else "",
         attempt=task.attempt + 1,
         retried=bool(outcome and outcome.retried),
-        worker_id=row.progress.worker_id if row.progress else "",
+        worker_id=row.worker_id,
         scheduled_at_ms=task.scheduled_at,
         started_at_ms=row.started_at,
         ended_at_ms=outcome.ended_at if outcome else 0,

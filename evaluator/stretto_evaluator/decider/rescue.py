@@ -92,7 +92,7 @@ def _task(draft: Draft, row: TaskRow) -> JsonObject:
         "status": row.status,
         "retryCount": task.attempt,
         "reasonForIncompletion": (row.sealed and row.sealed.reason) or None,
-        "workerId": (row.progress and row.progress.worker_id) or None,
+        "workerId": row.worker_id or None,
         "startTime": row.started_at,
         "endTime": row.sealed.ended_at if row.sealed else 0,
         "inputData": Raw(task.input),

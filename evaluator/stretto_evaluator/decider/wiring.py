@@ -230,7 +230,7 @@ def _task_fields(draft: Draft, row: TaskRow) -> Reading[JsonObject]:
         "scheduledTime": task.scheduled_at,
         "startTime": row.started_at,
         "endTime": outcome.ended_at if outcome else 0,
-        "workerId": (progress and progress.worker_id) or None,
+        "workerId": row.worker_id or None,
         "callbackAfterSeconds": max(row.available_at - waited_from, 0) // 1000,
         "reasonForIncompletion": (outcome.reason if outcome else task.previous_failure) or None,
         "correlationId": task.correlation_id or None,

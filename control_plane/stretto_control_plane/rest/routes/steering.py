@@ -6,7 +6,7 @@ import msgspec
 from starlette.responses import Response
 
 from stretto_control_plane.rest import answers
-from stretto_control_plane.rest.calls import Call, refuse
+from stretto_control_plane.rest.calls import Call
 from stretto_control_plane.rest.requests import (
     RerunWorkflowRequest,
     SkipTaskRequest,

@@ -21,7 +21,13 @@ _STEP_SECONDS = 15
 
 @route("POST /{taskRefName}/{status}", str)
 async def update_by_ref(
-    call: Call, workflow_id: str, task_ref_name: str, status: ResultStatus, *, body: shapes.Object
+    call: Call,
+    workflow_id: str,
+    task_ref_name: str,
+    status: ResultStatus,
+    *,
+    workerid: str = "",
+    body: shapes.Object,
 ) -> Response:
     """Report on the open task with this reference name. Gives its id, or nothing if none is open.
 
@@ -30,7 +36,7 @@ async def update_by_ref(
     key = call.run(workflow_id)
     await call.plane.queries.record(key)
     try:
-        address = await _by_ref(call, key, task_ref_name, _update(status, body))
+        address = await _by_ref(call, key, task_ref_name, _update(status, body, workerid))
     except NotFound as error:
         call.warnings.append(str(error))
         return answers.empty()
@@ -40,10 +46,18 @@ async def update_by_ref(
 
 @route("POST /{taskRefName}/{status}/sync", shapes.Workflow)
 async def update_by_ref_and_read(
-    call: Call, workflow_id: str, task_ref_name: str, status: ResultStatus, *, body: shapes.Object
+    call: Call,
+    workflow_id: str,
+    task_ref_name: str,
+    status: ResultStatus,
+    *,
+    workerid: str = "",
+    body: shapes.Object,
 ) -> Response:
     """Report on the open task with this reference name, and read the workflow after that step."""
-    address = await _by_ref(call, call.run(workflow_id), task_ref_name, _update(status, body))
+    address = await _by_ref(
+        call, call.run(workflow_id), task_ref_name, _update(status, body, workerid)
+    )
     try:
         await call.patiently(call.plane.updates.settle(address), _STEP_SECONDS)
     except TimeoutError:
@@ -89,8 +103,8 @@ async def signal_and_wait(
     return await once_blocked(call, key, (), timeout_millis / 1000, return_strategy)
 
 
-def _update(status: ResultStatus, output: shapes.Object) -> Update:
-    return Update(TaskStatus(status), payload(output))
+def _update(status: ResultStatus, output: shapes.Object, worker_id: str = "") -> Update:
+    return Update(TaskStatus(status), payload(output), worker_id=worker_id)
 
 
 async def _by_ref(call: Call, key: RunKey, ref: str, update: Update) -> TaskAddress:

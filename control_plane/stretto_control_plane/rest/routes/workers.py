@@ -15,6 +15,7 @@ from stretto_control_plane.rest.calls import Call, refuse
 from stretto_control_plane.rest.requests import NO_PAYLOAD_STORE, TaskExecLog, TaskResult, payload
 from stretto_control_plane.rest.table import Routes
 from stretto_control_plane.rest.written import Written
+from stretto_model.arguments import check_text
 from stretto_model.errors import NotFound, Unavailable
 from stretto_model.keys import TaskAddress, no_such_task, task_address
 from stretto_model.limits import MAX_LOG_LINES, MAX_PAGE_SIZE
@@ -148,6 +149,7 @@ async def _report(call: Call, body: TaskResult) -> TaskAddress:
         delay = (body.callback_after_seconds or 0) if status is TaskStatus.IN_PROGRESS else 0
         reason = body.reason_for_incompletion or ""
         report = Result(address.id, ANY_DELIVERY, status, payload(body.output_data), reason, delay)
+        report.worker_id = check_text("The worker's id", body.worker_id or "")
     if await call.plane.dispatcher.update(call.namespace, report) is not Verdict.ACCEPTED:
         call.warnings.append("The task was no longer under way, so nothing changed.")
     if body.logs:

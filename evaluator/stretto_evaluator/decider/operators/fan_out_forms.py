@@ -111,6 +111,9 @@ def _literal(value: Any) -> Any:
 
 def _listed(nodes: list[Any], by_ref: JsonObject, parameter: str) -> Iterator[Child]:
     for index, raw in enumerate(nodes):
+        if isinstance(raw, dict) and raw.get("type") not in (None, SIMPLE) and not raw.get("name"):
+            # Only a worker's task needs a name, and lists that scripts make often have none.
+            raw = raw | {"name": raw["type"]}
         ref = read_child_node(raw, f"{parameter}[{index}]")[0].task_reference_name
         yield _named_child(ref, raw, by_ref.get(ref))
 

@@ -8,6 +8,8 @@ NAMESPACE_HEADER = "x-stretto-namespace"
 # From a router to its cluster.
 ROLE_HEADER = "x-stretto-role"
 IDENTITY_HEADERS = frozenset({TOKEN_HEADER, CONDUCTOR_TOKEN_HEADER, NAMESPACE_HEADER, ROLE_HEADER})
+# From a router to the web pages: whether its users sign in with a `token` or a `namespace`.
+SIGN_IN_HEADER = "x-stretto-sign-in"
 
 TOKEN_COOKIE, NAMESPACE_COOKIE = "stretto_token", "stretto_namespace"
 SIGN_IN_PATH, SIGN_OUT_PATH, STATIC_PREFIX = "/sign-in", "/sign-out", "/static/"

@@ -2,7 +2,8 @@
 
 The web pages supply only `GET /sign-in`, which a router fetches from a cluster:
 
-- It posts `token` to `/sign-in`, or `namespace` where `guard.has_tokens` is false.
+- It posts `token` to `/sign-in`, or `namespace` where there are no tokens. A router says
+  which in SIGN_IN_HEADER.
 - It passes on its query's `next`, where the browser goes afterwards, as a hidden field.
 - Its query's `problem` is `token` or `namespace` when that was refused.
 

@@ -12,7 +12,7 @@ from yarl import URL
 from stretto_access import browsers, sign_in
 from stretto_access.errors import BadRequest, Denial, SignInFirst, UnknownNamespace
 from stretto_access.guard import MAX_KEY_BYTES, Caller, Key
-from stretto_access.names import IDENTITY_HEADERS, ROLE_HEADER
+from stretto_access.names import IDENTITY_HEADERS, ROLE_HEADER, SIGN_IN_HEADER
 from stretto_access.open_calls import OpenCall
 from stretto_router.kinds import Kind, kind_of_request
 from stretto_router.routes import Routes
@@ -80,6 +80,10 @@ class HttpProxy:
             raise
         return caller
 
+    def _for_pages(self, request: web.BaseRequest) -> list[tuple[str, str]]:
+        asked_for = "token" if self._routes.guard.has_tokens else "namespace"
+        return [(SIGN_IN_HEADER, asked_for)] if browsers.wants_page(request.headers) else []
+
     async def _forward(
         self, request: web.BaseRequest, caller: Caller | None, kind: Kind
     ) -> web.StreamResponse:
@@ -97,7 +101,7 @@ class HttpProxy:
                     async with plane.session.request(
                         request.method,
                         URL(plane.url + request.rel_url.raw_path_qs, encoded=True),
-                        headers=identity + _onward(request.headers),
+                        headers=identity + _onward(request.headers) + self._for_pages(request),
                         data=_body(request),
                         allow_redirects=False,
                     ) as upstream:
@@ -134,7 +138,7 @@ def _end_to_end(headers: CIMultiDictProxy[str], also: Iterable[str] = ()) -> lis
 
 
 def _onward(headers: CIMultiDictProxy[str]) -> list[tuple[str, str]]:
-    passed = _end_to_end(headers, {*IDENTITY_HEADERS, "cookie"})
+    passed = _end_to_end(headers, {*IDENTITY_HEADERS, SIGN_IN_HEADER, "cookie"})
     cookies = browsers.without_our_cookies("; ".join(headers.getall("cookie", ())))
     return [*passed, ("Cookie", cookies)] if cookies else passed
 

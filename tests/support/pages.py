@@ -3,6 +3,13 @@
 import re
 from html import unescape
 
+from support.routers import http_client
+
+
+def reader_of(stage):
+    headers = {"x-stretto-namespace": stage.namespace, "accept": "text/html"}
+    return http_client(stage.http_address, headers=headers)
+
 
 def text_of(response, status=200):
     assert response.status_code == status, response.text[-2000:]

@@ -7,7 +7,15 @@ import pytest
 from stretto import Client
 from stretto_ui.app import PAGES
 from support.flows import flow, typed
-from support.routers import bearer, http_client, issue
+from support.routers import (
+    bearer,
+    cluster,
+    http_client,
+    issue,
+    issue_credential,
+    routing,
+    write_table,
+)
 from support.tenancy import guarded_server
 
 FOREIGN = [{"sec-fetch-site": "cross-site"}, {"sec-fetch-site": "same-site"}, {"origin": "null"}]
@@ -63,3 +71,17 @@ async def test_pages_need_the_role_read_and_forms_the_role_write(tmp_path):
             assert await statuses("POST", path, work, read, write) == [401, 403, 403, 400], path
         for path in ("/sign-in", "/static/main.js"):
             assert await statuses("GET", path) == [200]
+
+
+async def test_behind_a_router_with_no_tokens_a_namespace_is_asked_for(tmp_path):
+    credential = issue_credential(routers := tmp_path / "routers.json")
+    async with guarded_server(tmp_path, peers=routers) as server:
+        clusters = {"a": cluster(server, credential_file=credential)}
+        async with (
+            routing(write_table(tmp_path / "router.toml", clusters, {"studio": "a"})) as router,
+            http_client(router.http_address, follow_redirects=True) as browser,
+        ):
+            browser.headers.update({"accept": "text/html", "sec-fetch-site": "same-origin"})
+            assert 'name="namespace"' in (await browser.get("/")).text
+            signed_in = await browser.post("/sign-in", data={"namespace": "studio"})
+            assert "Namespace <b>studio</b>" in signed_in.text

@@ -1,14 +1,18 @@
 """What the pages say, read with no browser."""
 
+import asyncio
 import json
+from dataclasses import replace
 
 import pytest
 
-from stretto import Worker, task
+from storage.batches import Batches
+from stretto import Worker, current_task, task
 from stretto_control_plane.browsing import listing
 from stretto_ui import links
 from support.flows import fan_out, flow, fork, join, loop, noop, once, simple, sub, switch, typed
-from support.pages import link_named, links_of, text_of
+from support.pages import link_named, links_of, reader_of, text_of
+from support.stage import staged
 from support.waiting import eventually
 
 embedded = pytest.mark.parametrize("config", ["embedded"], indirect=True)
@@ -115,6 +119,37 @@ async def test_a_long_value_is_cut_short_and_downloaded_whole_and_masked_ones_st
         whole = await reader.get(link_named(page, "Download all 3.8 MiB"))
         assert whole.headers["content-disposition"].startswith("attachment")
         assert whole.json().get("all", whole.json()) == given | {"pin": "***"}
+
+
+@embedded
+async def test_a_workers_progress_shows_with_masked_fields_hidden(stage, reader):
+    @task
+    async def encode():
+        current_task().progress({"percent": 40, "pin": "8213"})
+        await asyncio.Future()
+
+    async with Worker(stage.client, [encode], worker_id="render-7", drain_seconds=0):
+        run = await stage.start(flow(simple("encode"), maskedFields=["pin"]))
+        page = await says(reader, links.run(run.id), 'on render-7 · {"percent":40,"pin":"***"}')
+        await says(reader, link_named(page, "encode"), "Progress so far")
+
+
+@embedded
+async def test_an_archived_run_has_its_pages_and_no_commands(backends, namespace):
+    archive = replace(backends.archive, is_written=True, retention_ms=0)
+    backends = replace(backends, archive=archive)
+    async with staged(None, backends, namespace) as stage, reader_of(stage) as reader:
+        run = await stage.start(flow(loop("again", 2, noop("step"))), {"title": "Metropolis"})
+        await run.result()
+        batches = Batches(None, backends, namespace)
+        await batches.write(run)
+        await batches.until_moved(run)
+
+        page = await says(reader, links.run(run.id), "Archived")
+        assert "Round 2 of 2" in text_of(page) and "Restart" not in text_of(page)
+        await says(reader, link_named(page, "step__2"), "step__2 Completed")
+        await says(reader, links.run(run.id, "tasks"), "step__1 Completed")
+        await says(reader, links.run(run.id, "data"), "Metropolis")
 
 
 @embedded

@@ -1,11 +1,15 @@
 """Following and steering runs, in a browser."""
 
+import asyncio
 import re
 
 from playwright.async_api import expect
 
+from stretto import Worker, task
+from stretto_control_plane.browsing import listing
+from stretto_ui import links
 from support.browsers import IN_BROWSER, button, confirm, link, node, region, shows_status
-from support.flows import flow, loop, noop, simple, sub, switch, typed
+from support.flows import fan_out, flow, join, loop, noop, simple, sub, switch, typed
 from support.stage import history
 
 pytestmark = IN_BROWSER
@@ -73,6 +77,33 @@ async def test_one_command_goes_to_all_selected_runs_and_refusals_are_named(page
     await expect(page).to_have_url(re.compile(r"/\?status=TERMINATED&started=between&since=2001"))
     await expect(page.locator("tbody tr")).to_have_count(2)
     await expect(page.get_by_label("Started from")).to_have_value("2001-02-03T04:05")
+
+
+async def test_a_query_goes_with_the_filters_and_its_results_are_paged(page, site):
+    await site.client.register(flow(noop("nothing"), name='a "b" *'))
+    await asyncio.gather(*(site.client.execute('a "b" *', {"n": n}) for n in range(54)))
+    await site.start(flow(noop("nothing"), name='a "b" c'), {"n": 0})
+
+    await page.goto(links.to("/", q="input.n > 2 OR input.n = 0", name='a "b" *', started="1h"))
+    await expect(region(page, "Results").get_by_role("heading")).to_have_text("52 runs")
+    await link(page, "Older").click()
+    await expect(page.locator("tbody tr")).to_have_count(2)
+
+
+async def test_the_search_for_a_fan_outs_failures_goes_on_by_itself(page, site, monkeypatch):
+    monkeypatch.setattr(listing, "SEARCHED_ROWS", 250)
+    items = [{"n": n} for n in range(521)]
+    run = await site.start(flow(fan_out("each", "piece"), join("all")), {"items": items})
+
+    @task
+    async def piece(n):
+        if n == 520:
+            raise ValueError("it is corrupt")
+
+    async with Worker(site.client, [piece], concurrency=200):
+        await page.goto(f"/runs/{run.id}")
+        await link(page, "Show failures").click()
+        await expect(page.locator("tbody tr")).to_contain_text(["_piece_520"])
 
 
 async def test_a_loop_is_shown_round_by_round_and_a_child_leads_back_to_its_parent(page, site):

@@ -14,7 +14,7 @@ from starlette.types import Scope
 from stretto_access.browsers import check_host, wants_page
 from stretto_access.errors import Denial, SignInFirst
 from stretto_access.guard import Guard
-from stretto_access.names import SIGN_IN_PATH, STATIC_PREFIX
+from stretto_access.names import SIGN_IN_HEADER, SIGN_IN_PATH, STATIC_PREFIX
 from stretto_access.roles import Role
 from stretto_control_plane.plane import ControlPlane
 from stretto_control_plane.rest import answers
@@ -64,7 +64,8 @@ _MEDIA_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xm
 
 def page_routes(plane: ControlPlane, guard: Guard) -> list[Route]:
     async def serve(handler: Handler, role: Role | None, request: Request) -> Response:
-        visit = Visit(plane, request, None)
+        asked_for = request.headers.get(SIGN_IN_HEADER)
+        visit = Visit(plane, request, None, asked_for == "token" if asked_for else guard.has_tokens)
         try:
             if role:
                 visit.caller = admit_to_page(guard, request, role)
@@ -89,11 +90,8 @@ def page_routes(plane: ControlPlane, guard: Guard) -> list[Route]:
             response.headers.setdefault(name, value)
         return response
 
-    async def sign_in(visit: Visit) -> Response:
-        return visit.page("sign_in.html", has_tokens=guard.has_tokens)
-
     routes = [
-        Route(SIGN_IN_PATH, partial(serve, sign_in, None)),
+        Route(SIGN_IN_PATH, partial(serve, _sign_in, None)),
         Route(STATIC_PREFIX + "{name}", partial(serve, _static, None)),
     ]
     for name, handler in PAGES.items():
@@ -110,6 +108,10 @@ class _Lost(Route):
         is_page = scope["method"] == "GET" and not scope["path"].startswith("/api/")
         is_browser = is_page and wants_page(Headers(scope=scope))
         return super().matches(scope) if is_browser else (Match.NONE, {})
+
+
+async def _sign_in(visit: Visit) -> Response:
+    return visit.page("sign_in.html")
 
 
 async def _no_page(visit: Visit) -> Response:

@@ -15,12 +15,13 @@ from stretto_model import payloads
 from stretto_model.clock import now_ms
 from stretto_model.errors import InvalidArgument
 from stretto_model.keys import RunKey, run_key
-from stretto_model.limits import MAX_PAYLOAD_BYTES
+from stretto_model.limits import MIB
 from stretto_ui import links
 from stretto_ui.rendering import render
 
 F = TypeVar("F", bound=msgspec.Struct)
 
+MAX_FORM_BYTES = 8 * MIB
 _MOST_DIGITS = 10
 
 
@@ -30,6 +31,8 @@ class Visit:
     request: Request
     # None on a page that anyone may see.
     caller: Caller | None
+    # Whether people sign in with a token. If not, they choose a namespace.
+    has_tokens: bool
 
     @property
     def namespace(self) -> str:
@@ -61,7 +64,7 @@ class Visit:
         body = bytearray()
         async for chunk in self.request.stream():
             body += chunk
-            payloads.check_size(len(body), "The form", MAX_PAYLOAD_BYTES)
+            payloads.check_size(len(body), "The form", MAX_FORM_BYTES)
         try:
             return msgspec.json.decode(body, type=kind)
         except (msgspec.DecodeError, UnicodeError) as error:
@@ -82,11 +85,11 @@ def whole_number(text: str, name: str) -> int:
 
 def typed_object(text: str, what: str) -> bytes:
     """JSON that a person typed. Nothing stands for an empty object."""
-    value = payloads.parse_document(text.strip().encode() or payloads.EMPTY, what)
-    if not isinstance(value, dict):
-        raise InvalidArgument(f'{what} must be a JSON object, such as {{"id": 7}}.')
-    # From the text, which keeps every digit of its numbers.
-    return msgspec.json.format(text.strip().lstrip("\ufeff").encode() or payloads.EMPTY, indent=-1)
+    data = text.lstrip("\ufeff").strip().encode() or payloads.EMPTY
+    # The first names the line of a mistake, and the second is what the engine will ask.
+    payloads.parse_document(data, what)
+    payloads.parse_object(data, what)
+    return msgspec.json.format(data, indent=-1)
 
 
 def done(notice: str, go: str = "", problems: list[str] | None = None) -> Response:

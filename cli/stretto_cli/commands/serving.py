@@ -94,6 +94,7 @@ def dev(
             collect_garbage_less_often()
             if extensions.types:
                 say(f"Added task types: {', '.join(sorted(extensions.types))}")
+            say(f"The web pages are at {'https' if tls else 'http'}://{http}")
             say(f"Stretto is ready: gRPC at {grpc}, HTTP at {http}, data in {data}")
             await asyncio.Future()
 

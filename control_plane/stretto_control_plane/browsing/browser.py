@@ -19,6 +19,7 @@ from stretto_model.keys import Place, RunKey
 from stretto_model.records import PASSIVE, Run, TaskRow
 from stretto_model.remaining import Remaining, WorkCounts, WorkItem, WorkState
 from stretto_model.steps import Reading
+from stretto_storage.archived import with_archived_runs
 from stretto_storage.ports import Backends
 from stretto_storage.ports.facts import complete
 
@@ -44,7 +45,7 @@ class Browser:
     def __init__(
         self, backends: Backends, blueprints: BlueprintCache, evaluators: Evaluators
     ) -> None:
-        self._backends = backends
+        self._backends = with_archived_runs(backends).lean()
         self._blueprints = blueprints
         self._evaluators = evaluators
 

@@ -10,6 +10,7 @@ from stretto_model import definitions as types
 from stretto_model.definitions import TaskNode
 from stretto_model.keys import Place
 from stretto_model.outline import Entry
+from stretto_model.payloads import EMPTY
 from stretto_model.records import TaskRow
 from stretto_model.remaining import WorkItem
 
@@ -63,7 +64,10 @@ class Step(Struct):
     lanes: list[Lane] = []
     # The rest is known only of a run.
     item: WorkItem | None = None
+    # Take no payload from it: masked fields are not hidden there.
     row: TaskRow | None = None
+    # What an open attempt's worker has reported so far.
+    progress: bytes = EMPTY
     # For a loop: the rounds that are kept, and the one that is shown.
     rounds: range = range(0)
     round: int = 0

@@ -6,9 +6,10 @@ from typing import TypeVar
 from stretto_control_plane.browsing.sketch import Shape, Sketcher, Step, walk
 from stretto_evaluator.blueprint import RunView
 from stretto_evaluator.work_items import Scene, fan_out_item, operator_item, summary_item, task_item
-from stretto_model import payloads
+from stretto_model import payloads, stubs
 from stretto_model.definitions import DECISION, FORK_JOIN, FORK_JOIN_DYNAMIC
 from stretto_model.keys import Place
+from stretto_model.masking import masked
 from stretto_model.messages import fan_out_group
 from stretto_model.records import Kind
 from stretto_model.remaining import WaitReason, WorkCounts, WorkItem, WorkState
@@ -73,6 +74,8 @@ class Surveyor(Sketcher):
             step.row = row
         for step in steps:
             step.item = await self._item(step)
+            if step.row and step.row.progress and not step.row.outcome:
+                step.progress = masked(stubs.elided(step.row.output), view.run.masked_fields)
             if step.shape is Shape.LOOP and step.row:
                 rounds = await self._read(view.rounds(step.place))
                 step.rounds = range(rounds.first_kept, rounds.number + 1)
@@ -145,7 +148,7 @@ class Surveyor(Sketcher):
         row, cases = step.row, self._view.blueprint.nodes[step.place.node].cases
         if not row or row.status is not TaskStatus.COMPLETED or row.task.kind is Kind.WORKER:
             return None
-        output = payloads.decode(row.output)
+        output = payloads.decode(stubs.elided(row.output))
         if step.spec.type == DECISION:
             name = output["caseOutput"][0]
             return (None if cases.get(name) is None else name,)

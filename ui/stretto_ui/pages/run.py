@@ -1,5 +1,7 @@
 """One run: what remains, its graph and timeline, its tasks and its data."""
 
+from contextlib import suppress
+
 from msgspec import Struct
 from starlette.responses import Response
 
@@ -9,7 +11,7 @@ from stretto_evaluator.blueprint.sources import read_source
 from stretto_model import payloads
 from stretto_model.clock import now_ms
 from stretto_model.definitions import OPERATORS
-from stretto_model.errors import NotFound
+from stretto_model.errors import LimitExceeded, NotFound
 from stretto_model.keys import Place
 from stretto_model.records import Kind
 from stretto_model.remaining import WaitReason, WorkItem, WorkState
@@ -20,7 +22,10 @@ from stretto_ui.graph.layout import draw
 from stretto_ui.visits import Visit, download, whole_number
 
 _LISTED, _LISTED_AHEAD = 8, 6
-_URGENCY = (WorkState.FAILED, WorkState.RETRYING, WorkState.WAITING, WorkState.RUNNING)
+_URGENCY = (
+    *(WorkState.FAILED, WorkState.RETRYING, WorkState.WAITING),
+    *(WorkState.RUNNING, WorkState.CANCELED),
+)
 
 
 class Concern(Struct):
@@ -31,6 +36,7 @@ class Concern(Struct):
     failures_link: str = ""
     # It is a WAIT or HUMAN task, which a person may end.
     is_completable: bool = False
+    progress: str = ""
 
     def explanation(self, now: int) -> str:
         item, counts = self.item, self.item.fan_out
@@ -41,6 +47,7 @@ class Concern(Struct):
             "for its sub-workflow" if is_parent else clipped(item.detail, 300),
             is_running and item.worker_id and f"on {item.worker_id}",
             is_running and item.attempt > 1 and f"attempt {item.attempt}",
+            clipped(self.progress, 120),
             item.next_at_ms and f"due in {duration(item.next_at_ms - now)}",
         )
         return " · ".join(part for part in parts if part)
@@ -98,7 +105,11 @@ async def data(visit: Visit) -> Response:
     key, queries = visit.run_key, visit.plane.queries
     run = await queries.record(key)
     is_cheap = not run.output_of or await visit.plane.browser.is_small(key, run)
-    details = await queries.run(key, with_input=True, with_output=is_cheap, with_variables=True)
+    details = await queries.run(key, with_input=True, with_variables=True)
+    if is_cheap:
+        # If it is too large to assemble, its download says so.
+        with suppress(LimitExceeded):
+            details.output = (await queries.run(key, with_output=True)).output
     return visit.page("run_data.html", key=key, run=details.run, details=details)
 
 
@@ -145,6 +156,7 @@ def _concern(run_id: str, item: WorkItem, steps: list[Step]) -> Concern:
                 concern.failures_link = links.inside(run_id, step.place, failures=1)
         elif step.row and step.item and step.item.task_id == item.task_id:
             concern.is_completable = step.row.task.kind is Kind.WAIT and not step.row.outcome
+            concern.progress = "" if step.progress == payloads.EMPTY else step.progress.decode()
     return concern
 
 

@@ -1,11 +1,12 @@
 """One attempt at a task, beside the others."""
 
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from starlette.responses import Response
 
 from stretto_model.clock import now_ms
-from stretto_model.errors import NotFound
+from stretto_model.errors import LimitExceeded, NotFound
 from stretto_model.records import Kind, LogLine
 from stretto_ui import timeline
 from stretto_ui.visits import Visit, download
@@ -20,7 +21,9 @@ async def page(visit: Visit) -> Response:
     key, row = details.run, details.row
     run = await plane.queries.record(key)
     if details.output is None and await plane.browser.is_small(key, run):
-        details = await plane.queries.task(visit.namespace, task_id)
+        # If it is too large to assemble, its download says so.
+        with suppress(LimitExceeded):
+            details = await plane.queries.task(visit.namespace, task_id)
     history = await plane.browser.history(key, run, row, is_current=details.is_current)
     log = await plane.logs.read(visit.namespace, task_id)
     return visit.page(

@@ -28,7 +28,9 @@ export async function refresh() {
 async function load() {
   try {
     const response = await fetch(location.href, { headers: { accept: "text/html" }, signal: AbortSignal.timeout(30_000) });
-    if (response.redirected) return { problem: "Reload it to sign in again." };
+    if (response.redirected) {
+      return { problem: new URL(response.url).pathname === "/sign-in" ? "Reload it to sign in again." : "Reload it." };
+    }
     const page = parse(await response.text());
     if (response.ok) return { page: page.getElementById("main") };
     return { problem: page.getElementById("cause")?.textContent ?? `The server answered ${response.status}.` };

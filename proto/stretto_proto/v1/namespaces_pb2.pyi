@@ -20,6 +20,8 @@ DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
 class FindOpenWorkflowsRequest(_message.Message):
+    """The namespace comes from the metadata."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     def __init__(
@@ -35,6 +37,8 @@ Global___FindOpenWorkflowsRequest: _TypeAlias = FindOpenWorkflowsRequest  # noqa
 
 @_typing.final
 class FindOpenWorkflowsResponse(_message.Message):
+    """A sample, and not the whole list."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     WORKFLOW_IDS_FIELD_NUMBER: _builtins.int

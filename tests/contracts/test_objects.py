@@ -12,7 +12,8 @@ from stretto_model.clock import now_ms
 from stretto_model.errors import StoreRefused, Unavailable
 from stretto_model.keys import RunKey
 from stretto_storage.blobs import ObjectBlobs
-from stretto_storage.objects import FolderObjects, S3Objects, S3Settings
+from stretto_storage.objects import FolderObjects, S3Settings
+from stretto_storage.objects.s3 import S3Objects
 from stretto_storage.ports.large_values import read_blobs
 from support.buckets import s3_settings
 

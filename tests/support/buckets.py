@@ -4,7 +4,8 @@ import os
 import signal
 from contextlib import contextmanager
 
-from stretto_storage.objects import FolderObjects, S3Objects, S3Settings
+from stretto_storage.objects import FolderObjects, S3Settings
+from stretto_storage.objects.s3 import S3Objects
 from support.services import unique
 
 

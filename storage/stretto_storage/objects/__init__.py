@@ -1,6 +1,6 @@
-"""Objects in a folder or on S3, through obstore."""
+"""Objects in a folder, or on S3. Import `s3` only to use it: obstore is a cluster's driver."""
 
 from stretto_storage.objects.folder import FolderObjects
-from stretto_storage.objects.s3 import S3Objects, S3Settings
+from stretto_storage.objects.settings import S3Settings
 
-__all__ = ["FolderObjects", "S3Objects", "S3Settings"]
+__all__ = ["FolderObjects", "S3Settings"]

@@ -18,6 +18,8 @@ from stretto_storage.objects import FolderObjects
 from stretto_storage.ports.archive import Archive, HotStore
 from stretto_storage.ports.objects import Objects
 from stretto_storage.sqlite import SqliteRunStore, read_database
+from stretto_telemetry.logs import JsonLines
+from stretto_telemetry.settings import logs_are_json
 
 _BOOT = "import sys; sys.path[:] = sys.argv[2:]; from stretto_cli.archiving import main; main()"
 
@@ -78,6 +80,8 @@ def embedded_consumer(folder: Path, store: HotStore, seconds: float) -> ArchiveC
 def main() -> None:
     folder = Path(sys.argv[1])
     logging.basicConfig(format="%(asctime)s %(levelname)s archiver: %(message)s")
+    if logs_are_json():
+        logging.root.handlers[0].setFormatter(JsonLines("stretto-indexer"))
 
     async def write() -> None:
         async with read_database(folder) as database:
@@ -87,4 +91,5 @@ def main() -> None:
     try:
         asyncio.run(write())
     except Unavailable as error:
-        sys.exit(f"The archive waits: {error}")
+        logging.getLogger(__name__).warning("The batch was not written: %s", error)
+        sys.exit(1)

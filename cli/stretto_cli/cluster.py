@@ -21,11 +21,13 @@ from stretto_evaluator import rpc as evaluator_rpc
 from stretto_evaluator.desk import Desk
 from stretto_evaluator.loop import Evaluator
 from stretto_evaluator.toolkit import open_toolkit
+from stretto_indexer.archive import FILLED
 from stretto_model.errors import Unavailable
-from stretto_storage.blobs import ObjectBlobs, PayloadSettings
+from stretto_storage.blobs import ObjectBlobs, PayloadSettings, in_thread
 from stretto_storage.cassandra import open_cassandra
 from stretto_storage.cassandra.opening import CassandraStore
-from stretto_storage.objects import S3Objects
+from stretto_storage.objects import S3Settings
+from stretto_storage.objects.s3 import S3Objects
 from stretto_storage.opensearch import open_opensearch
 from stretto_storage.ports import Backends, RemoteLog, RunStore
 from stretto_storage.redis import open_redis
@@ -60,15 +62,19 @@ async def cluster_backends(config: Config) -> AsyncIterator[Backends]:
             search=search,
             changes=changes,
         )
-        if config.s3:
-            threshold = (config.payloads or PayloadSettings()).threshold_bytes
-            blobs = ObjectBlobs(objects := S3Objects(config.s3), threshold)
-            try:
-                await blobs.check()
-            except Unavailable as error:
-                logger.warning("Large values will have to wait: %s", error)
-            backends = with_blobs(replace(backends, archive=open_archive(objects, None)), blobs)
-        yield backends
+        yield await _with_s3(backends, config, config.s3) if config.s3 else backends
+
+
+async def _with_s3(backends: Backends, config: Config, s3: S3Settings) -> Backends:
+    objects = S3Objects(s3)
+    blobs = ObjectBlobs(objects, (config.payloads or PayloadSettings()).threshold_bytes)
+    try:
+        await blobs.check()
+        if not config.archive:
+            await in_thread(objects.delete, [FILLED])
+    except Unavailable as error:
+        logger.warning("Large values will have to wait: %s", error)
+    return with_blobs(replace(backends, archive=open_archive(objects, config.archive)), blobs)
 
 
 @asynccontextmanager

@@ -1,11 +1,12 @@
 """A cluster's indexer, and its health page."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 
 from aiohttp import web
 from msgspec import json
 
+from stretto_cli.archiving import cluster_consumer
 from stretto_cli.config import Config
 from stretto_cli.engine import alongside
 from stretto_indexer.loop import Consumer, Indexer
@@ -27,14 +28,22 @@ def search_consumer(backends: Backends) -> SearchConsumer:
 async def serve_indexer(config: Config, backends: Backends) -> AsyncIterator[str]:
     """Gives the HTTP address."""
     consumers: list[Consumer] = [search_consumer(backends)] if backends.search else []
+    archive = None
+    if config.archive and backends.archive:
+        seconds = config.archive.batch_seconds
+        archive = cluster_consumer(backends.archive.objects, backends.lean().runs, seconds)
+        consumers.append(archive)
     if not (consumers and (changes := backends.changes)):
-        raise InvalidArgument("An indexer would have nothing to do. Add [kafka] and [opensearch].")
+        raise InvalidArgument(
+            "An indexer would have nothing to do. Add [kafka] and [opensearch], or [archive]."
+        )
     indexer = Indexer(changes.log, consumers)
     recovery = Recovery(changes.watermarks, changes.publisher)
 
     async def health(_: web.Request) -> web.Response:
         standings, unlogged = await indexer.standings(), None
         problems = [each.problem for each in standings.values()]
+        problems += [archive.patience.problem] if archive else []
         try:
             unlogged = await recovery.unlogged_seconds()
         except Unavailable as error:
@@ -57,7 +66,11 @@ async def serve_indexer(config: Config, backends: Backends) -> AsyncIterator[str
                 f"The indexer cannot listen on {host}:{port} ({error.strerror}). "
                 "Set indexer.http_port to another port, or to 0."
             ) from None
-        async with alongside(indexer.run()), alongside(recovery.run()):
+        async with (
+            alongside(indexer.run()),
+            alongside(recovery.run()),
+            alongside(archive.run()) if archive else nullcontext(),
+        ):
             yield f"{host}:{runner.addresses[0][1]}"
     finally:
         await runner.cleanup()

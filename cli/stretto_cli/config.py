@@ -12,6 +12,7 @@ from stretto_access.errors import BadSettings
 from stretto_access.listening import LOOPBACK, Listening, Port
 from stretto_access.peers import check_private
 from stretto_access.tls import PeerTls
+from stretto_cli.archiving import ArchiveSettings
 from stretto_cli.entrances import check_entrance
 from stretto_control_plane.system.addresses import AddressRule
 from stretto_model.errors import InvalidArgument
@@ -87,6 +88,7 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
     tasks: TaskSettings = TaskSettings()
     s3: S3Settings | None = None
     payloads: PayloadSettings | None = None
+    archive: ArchiveSettings | None = None
     kafka: KafkaSettings | None = None
     opensearch: OpenSearchSettings | None = None
     indexer: IndexerSettings = IndexerSettings()
@@ -94,6 +96,8 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         if self.payloads and not self.s3:
             raise BadSettings("[payloads] needs [s3], which says where large values go")
+        if self.archive and not (self.s3 and self.kafka):
+            raise BadSettings("[archive] needs [s3] to lie in, and [kafka] to hear of ended runs")
         if self.opensearch and not self.kafka:
             raise BadSettings("[opensearch] needs [kafka], which carries changes to the indexer")
         plane = self.control_plane

@@ -54,15 +54,15 @@ class ArchiveConsumer:
         self._owner = owner
         self._batch_ms = round(batch_seconds * 1000)
         self._write = write
-        self._patience = Patience("The archive")
+        self.patience = Patience("The archive")
 
     async def apply(self, changes: Sequence[Change]) -> None:
         await self._note([change.run for change in changes if change.record])
 
     async def run(self) -> NoReturn:
-        await self._patience.until_done(self._fill)
+        await self.patience.until_done(self._fill)
         while True:
-            wait_ms = await self._patience.until_done(self._write_if_due)
+            wait_ms = await self.patience.until_done(self._write_if_due)
             await asyncio.sleep(wait_ms / 1000)
 
     async def _note(self, keys: list[RunKey]) -> None:

@@ -106,16 +106,16 @@ class Batches:
 
     def ids_in_files(self):
         """Whether or not a table still lists the file."""
-        files = (BytesIO(self._objects.get(path)) for path in self._data_files())
+        files = (BytesIO(self._objects.get(path)) for path in self.data_files())
         columns = (pyarrow.parquet.read_table(file)["workflow_id"] for file in files)
         return {each for column in columns for each in column.to_pylist()}
 
     def files_outside_tables(self):
         listed = (each.file for name in TABLES for each in self.table(name).scan().plan_files())
         used = {file.file_path.removeprefix(self._objects.url + "/") for file in listed}
-        return self._data_files() - used
+        return self.data_files() - used
 
-    def _data_files(self):
+    def data_files(self):
         return {each.path for each in self._objects.under("archive") if "/data/" in each.path}
 
     def _key(self, run):

@@ -159,16 +159,18 @@ async def test_writers_that_race_double_nothing(stage, batches):
     assert [len(batches.rows("tasks", run)) for run in runs] == [2, 2, 2]
 
 
-@embedded
-async def test_a_batch_cut_short_at_any_write_loses_and_doubles_nothing(stage, batches):
+async def test_a_batch_cut_short_at_any_write_loses_and_doubles_nothing(
+    request, config, stage, batches
+):
     """It is cut just after each write of an object in turn, and then written again."""
     runs = []
-    for writes in range(1, 100):
+    stride = 7 if config and not request.config.getoption("--full-size") else 1
+    for writes in range(1, 100, stride):
         runs.append(run := await ended(stage))
         if await batches.write_cut_short(run, writes):
             break
         await batches.write(run)
-    assert 15 < len(runs) < 99
+    assert 15 < len(runs) * stride < 99
     for table, each in (("workflows", 1), ("tasks", 2)):
         ids = sorted(row["workflow_id"] for row in batches.rows(table))
         assert ids == sorted([run.id for run in runs] * each)
@@ -216,11 +218,11 @@ async def test_a_long_run_is_archived_in_bounded_memory_and_opened_again(
     finally:
         tracemalloc.stop()
     written = time.monotonic()
+    print(f"{peak / MIB:.0f} MiB at most; written in {written - began:.1f} s")
     assert peak < 64 * MIB
     await batches.until_moved(run, seconds=150)
     moved = time.monotonic()
     tasks = [each async for each in run.tasks()]
-    print(f"{peak / MIB:.0f} MiB at most; written in {written - began:.1f} s, ", end="")
     print(f"moved in {moved - written:.1f} s, listed in {time.monotonic() - moved:.1f} s")
     assert len(tasks) == size + 3
     gathered = next(each for each in tasks if each.ref == "all")

@@ -1,20 +1,33 @@
 """The archive as servers keep it: from the change log, by the indexer."""
 
+import asyncio
 import re
 import sqlite3
 import sys
 from contextlib import closing
 
 import psutil
+from msgspec import structs
 
 from rest.caller import Caller
+from storage.batches import Batches
 from stretto import Client
-from stretto_cli.embedded_indexer import embedded_search
+from stretto_cli.archiving import ArchiveSettings
+from stretto_cli.cluster_indexer import search_consumer, serve_indexer
 from stretto_control_plane.search import Search
+from stretto_indexer.archive import FILLED
+from stretto_model.changes import everything_of
+from stretto_model.keys import RunKey
+from stretto_model.limits import MIB
 from stretto_model.search.hits import TaskHit, WorkflowHit
-from support.commands import ROOT, stretto
+from stretto_storage.sqlite import open_search_index
+from support.buckets import blobs_of, s3_settings
+from support.clusters import fresh_backends
+from support.commands import ROOT, printed_json, stretto
+from support.data_plane import data_plane
 from support.flows import flow, noop, simple
 from support.processes import dev_server, free_port
+from support.stage import staged
 from support.waiting import eventually
 
 
@@ -52,8 +65,8 @@ async def test_stretto_dev_archives_on_request_and_loads_pyarrow_only_to_open_a_
 
     for file in (tmp_path / "data").glob("search.db*"):
         file.unlink()
-    async with embedded_search(tmp_path / "data") as (_, index, search):
-        assert await search.reindex() == (2, [])
+    assert printed_json("reindex", "--data", tmp_path / "data", "--json")["workflows"] == 2
+    with open_search_index(tmp_path / "data") as index:
         for kind in (WorkflowHit, TaskHit):
             found = await Search(index).find(kind, "default", "input.n = 7")
             assert found.total == 1
@@ -63,6 +76,34 @@ async def test_stretto_dev_archives_on_request_and_loads_pyarrow_only_to_open_a_
     example = example.replace("= 'FAILED'", "<> 'FAILED'")
     printed = stretto("-c", example, program=sys.executable, cwd=tmp_path).stdout
     assert printed.count("'ref': 'a'") == 2
+
+
+@data_plane
+async def test_a_cluster_archives_retains_reindexes_and_deletes(
+    indexed_config, s3_server, namespace
+):
+    settings = ArchiveSettings(batch_seconds=0.2, retention_days=0)
+    config = structs.replace(indexed_config, s3=s3_settings(s3_server), archive=settings)
+    async with fresh_backends(config) as backends, staged(config, backends, namespace) as stage:
+        batches, objects = Batches(config, backends, namespace), backends.archive.objects
+        # Or it would first archive the runs of all tests that share the keyspace.
+        await asyncio.to_thread(objects.put, FILLED, b"")
+
+        async def is_found(times):
+            found = await Search(backends.search).find(WorkflowHit, namespace, "input.n = 7")
+            return found.total == times
+
+        async with serve_indexer(config, backends):
+            run = await stage.start(flow(noop("a")), {"n": 7, "doc": "x" * MIB})
+            await batches.until_moved(run, seconds=90)
+            assert len((await run.info(payloads=True)).input["doc"]) == MIB
+            assert [each["status"] for each in batches.rows("tasks")] == ["COMPLETED"]
+            await search_consumer(backends).apply([everything_of(RunKey(namespace, run.id))])
+            await eventually(lambda: is_found(1), 60)
+            await run.delete()
+            await eventually(lambda: is_found(0), 60)
+            await eventually(lambda: not (blobs_of(objects, run) or batches.data_files()), 60)
+            assert batches.rows("workflows") == []
 
 
 def test_retention_without_an_archive_is_refused(tmp_path):

@@ -90,9 +90,9 @@ def repair(file: ConfigFile, as_json: options.AsJson = False) -> None:
 def read_cluster_config(file: Path, *, as_json: bool = False) -> "Config":
     log_to_stderr(logging.INFO)
     with reported(as_json=as_json):
-        if not all(map(find_spec, ("cassandra", "redis", "confluent_kafka"))):
+        if not all(map(find_spec, ("cassandra", "redis", "confluent_kafka", "obstore"))):
             raise InvalidArgument(
-                "A cluster needs the drivers for Cassandra, Redis and Kafka. "
+                "A cluster needs the drivers for Cassandra, Redis, Kafka and S3. "
                 "Install Stretto with its extra: pip install '.[cluster]'"
             )
         from stretto_cli.config import read_config

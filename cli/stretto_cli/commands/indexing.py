@@ -17,7 +17,7 @@ from stretto_model.keys import RunKey
 
 
 def indexer(file: ConfigFile) -> None:
-    """Bring a cluster's changes to its search index. Start as many as you need."""
+    """Bring a cluster's changes to its search index and archive. Start as many as you need."""
     config = read_cluster_config(file)
     from stretto_cli.cluster import awaited_backends
     from stretto_cli.cluster_indexer import serve_indexer

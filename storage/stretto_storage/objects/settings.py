@@ -25,5 +25,3 @@ class S3Settings(Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError(
                 "Give either access_key_id and secret_access_key, or ambient_credentials = true"
             )
-
-

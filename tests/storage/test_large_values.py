@@ -14,7 +14,20 @@ from stretto_model.limits import DEFAULT_BLOB_THRESHOLD, MAX_PAYLOAD_BYTES, MIB
 from stretto_storage.cassandra.cql_cells import CqlCells
 from support.buckets import blobs_of, frozen
 from support.clusters import fresh_backends
-from support.flows import fan_out, flow, inline, join, loop, once, simple, sub, switch, typed
+from support.flows import (
+    fan_out,
+    flow,
+    inline,
+    join,
+    loop,
+    once,
+    set_variables,
+    simple,
+    sub,
+    switch,
+    typed,
+    with_rules,
+)
 from support.outcomes import attempts, child_of, failure, until_history
 from support.routers import cluster, routing, write_table
 from support.stage import staged
@@ -125,6 +138,18 @@ async def test_commands_and_a_failure_workflow_carry_large_values(stage, api):
     rerun = {"reRunFromTaskId": failed["taskId"], "taskInput": {"new": LARGE}}
     await api(f"POST /workflow/{run.id}/rerun", rerun)
     assert same(await stage.work("a"), {"new": LARGE})
+
+
+@embedded
+async def test_a_rerun_and_its_retry_replay_large_variables_and_inputs(stage):
+    last = with_rules(simple("a", {"v": "${workflow.variables.v}"}))
+    run = await stage.start(flow(set_variables("set", v="${workflow.input.v}"), last), {"v": LARGE})
+    first = await stage.take("a")
+    await stage.report(first)
+    await run.result()
+    await run.rerun(first.task_id)
+    await stage.work("a", status="FAILED")
+    assert same(await stage.work("a"), {"v": LARGE})
 
 
 @embedded

@@ -54,7 +54,8 @@ def again(draft: Draft, before: TaskRow, *, delay_ms: int = 0) -> Reading[None]:
         task_type, input, error = yield from _prepare(draft, node.call, place, attempt, None)
         if draft.run.generation and failed.kind is Kind.WORKER and not error:
             # Keys that an operator gave a rerun, and that the definition does not, stay.
-            input = payloads.encode(payloads.decode(failed.input) | payloads.decode(input))
+            given = payloads.decode((yield from stubs.whole(failed.input)))
+            input = payloads.encode(given | payloads.decode((yield from stubs.whole(input))))
         row = _add_row(draft, node.call, place, failed.ref, task_type, input, attempt)
     else:
         row = _add_copy(draft, failed, failed.input, attempt)

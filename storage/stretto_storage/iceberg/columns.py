@@ -106,7 +106,7 @@ def task_row(copy: Copy, run: Run, row: TaskRow, logs: Sequence[LogLine]) -> Row
         "status": row.status.value,
         "reason": (outcome and outcome.reason) or None,
         "retries": task.attempt,
-        "worker_id": (row.progress and row.progress.worker_id) or None,
+        "worker_id": row.worker_id or None,
         "sub_workflow_id": task.child_id or None,
         "scheduled_at": _microseconds(task.scheduled_at),
         "started_at": _microseconds(row.started_at),

@@ -3,7 +3,7 @@
 from stretto_evaluator.blueprint.outputs import variables
 from stretto_evaluator.decider.draft import Draft
 from stretto_evaluator.decider.operators.operator import Operator, completed
-from stretto_model import payloads
+from stretto_model import payloads, stubs
 from stretto_model.errors import InvalidArgument
 from stretto_model.limits import MAX_VARIABLES_BYTES
 from stretto_model.records import VARIABLES_NOTE, Kind, Outcome, TaskRow
@@ -19,7 +19,7 @@ def _noop(draft: Draft, row: TaskRow, fresh: bool) -> Reading[Outcome]:
 
 def set_variables(draft: Draft, row: TaskRow, fresh: bool = True) -> Reading[Outcome]:
     before = payloads.decode((yield from variables(draft)))
-    after = payloads.encode(before | payloads.decode(row.task.input))
+    after = payloads.encode(before | payloads.decode((yield from stubs.whole(row.task.input))))
     payloads.check_size(len(after), "The total of the variables", MAX_VARIABLES_BYTES)
     draft.write_note(VARIABLES_NOTE, after)
     draft.documents.pop(("", VARIABLES_NOTE), None)
@@ -27,8 +27,7 @@ def set_variables(draft: Draft, row: TaskRow, fresh: bool = True) -> Reading[Out
 
 
 def terminate(draft: Draft, row: TaskRow, fresh: bool = True) -> Reading[Outcome]:
-    yield from ()
-    inputs = payloads.decode(row.task.input)
+    inputs = payloads.decode((yield from stubs.whole(row.task.input)))
     if (asked := inputs.get("terminationStatus")) not in TERMINATIONS:
         raise InvalidArgument(f"terminationStatus must be {' or '.join(TERMINATIONS)}.")
     output = inputs.get("workflowOutput")

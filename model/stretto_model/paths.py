@@ -4,34 +4,27 @@ import re
 from collections.abc import Callable
 from functools import lru_cache
 from itertools import islice
+from statistics import pstdev
 from typing import Any
 
 import jsonpath
 from msgspec import Raw, Struct
 
 from stretto_model.errors import InvalidArgument, LimitExceeded
-from stretto_model.limits import MAX_EXPRESSION_LENGTH, MAX_JSON_DEPTH, MAX_PATH_MATCHES
+from stretto_model.filters import Environment
+from stretto_model.limits import MAX_EXPRESSION_LENGTH, MAX_PATH_MATCHES
 
 Key = str | int
 
 _KEY = re.compile(r"""\.([^.\[*()]+)|\.?\[\s*(?:(-?\d{1,18})|'([^'\\]*)'|"([^"\\]*)")\s*\]""")
 _FUNCTION = re.compile(r"\.(\w+)\(\)$")
+_INDEX = re.compile(r"\.index\((-?\d+)\)$")
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 _SEVERAL_KEYS = re.compile(r"\[''(,'')+\]")
 _UNION = re.compile(r"\[[^\]?]*,")
 
 
-class _Environment(jsonpath.JSONPathEnvironment):
-    max_recursion_depth = 3 * MAX_JSON_DEPTH
-
-    def compare(self, left: object, operator: str, right: object) -> bool:
-        """In Conductor a number equals its text, as in `@.id == '7'`."""
-        if operator in ("==", "!=") and {type(left), type(right)} == {int, str}:
-            left, right = str(left), str(right)
-        return super().compare(left, operator, right)
-
-
-_ENVIRONMENT = _Environment()
+_ENVIRONMENT = Environment()
 
 
 class Matches(list[Any]):
@@ -61,6 +54,7 @@ _OF_ALL_MATCHES: dict[str, Callable[[Any], Any]] = {
     "max": _over_numbers(max),
     "sum": _over_numbers(sum),
     "avg": _over_numbers(lambda numbers: sum(numbers) / len(numbers)),
+    "stddev": _over_numbers(pstdev),
     "first": lambda value: walk(value, (0,)),
     "last": lambda value: walk(value, (-1,)),
 }
@@ -131,7 +125,7 @@ def parse_path(text: str) -> Path:
 def _parse(text: str) -> Path:
     rest = text.strip()
     rest = rest[1:] if rest.startswith(("$.", "$[")) else f".{rest}"
-    function = ""
+    rest, function = _INDEX.sub(r"[\1]", rest), ""
     if call := _FUNCTION.search(rest):
         function, rest = call[1], rest[: call.start()]
         if function not in _FUNCTIONS:
@@ -163,11 +157,6 @@ def _compile(text: str, query: str) -> jsonpath.JSONPath:
         raise UnsupportedPath(
             f"${{{text}}} reads from the root inside a filter. Nest an expression instead, "
             "as in [?(@.n > ${workflow.input.least})]."
-        )
-    if re.search(r"\s(nin|subsetof|anyof|noneof|size|empty)\s", bare):
-        raise UnsupportedPath(
-            f"${{{text}}} uses a filter operator that is not supported. Use comparisons, "
-            "in, contains, &&, || and !."
         )
     try:
         compiled = _ENVIRONMENT.compile(f"$[0]{query}")

@@ -52,6 +52,7 @@ def fill(source, **roots):
         ("${t.absent[*].n} ${t.absent..n}", "[] []"),
         ("${t[?(@.n == 1)].xs}", [["a", "b"]]),
         ("${t[?(@.n == 2)]}", []),
+        ("${t.ns.stddev()} ${t.xs.index(1)}", "1.0 b"),
         ("${t.ns[?(@ == '3')]} ${t.ns[?(@ != '3')]}", "[3] [1]"),
         ("${t['n', 'ns', 'absent']}", {"n": 1, "ns": [1, 3]}),
         ("${t.ns.min()} ${t.ns.max()} ${t.ns.sum()} ${t.ns.avg()}", "1.0 3.0 4.0 2.0"),
@@ -60,6 +61,24 @@ def fill(source, **roots):
 )
 def test_expressions_are_substituted_by_conductors_rules(source, expected):
     assert fill(source, t={"n": 1, "xs": ["a", "b"], "ns": [1, 3]}) == expected
+
+
+@pytest.mark.parametrize(
+    ("test", "kept"),
+    [
+        ("@.n nin [1, 3]", [2]),
+        ("@.size size 2 || @.n == 1", [1, 2]),
+        ("@.size empty true", [3]),
+        ("@.size empty false && @.n nin [1]", [2]),
+        ("@.size subsetof ['a']", [1, 3]),
+        ("@.size anyof ['b', ' nin ']", [2]),
+        ("@.size noneof ['b']", [1, 3]),
+        ("@.absent size 0", []),
+    ],
+)
+def test_a_filter_has_conductors_operators(test, kept):
+    items = [{"n": 1, "size": ["a"]}, {"n": 2, "size": ["a", "b"]}, {"n": 3, "size": []}]
+    assert fill(f"${{t[?({test})].n}}", t=items) == kept
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ from stretto_model.errors import (
 )
 from stretto_model.limits import MAX_EARLY_SIGNALS
 from stretto_model.messages import Answer
+from stretto_model.records import Kind
 from stretto_model.statuses import OPEN_RUN, WorkflowStatus
 from stretto_model.steps import Erasure, Reading
 
@@ -178,9 +179,16 @@ def _stop(draft: Draft, command: asks.Stop) -> None:
 
 def _keep_mail(draft: Draft, command: asks.Mail) -> Reading[None]:
     header, ref = draft.header, command.ref
-    if ref and not command.key:
-        node = draft.blueprint.by_ref.get(ref)
-        if node is None or node.call.spec.task_type not in (WAIT, HUMAN):
+    seen = (yield from draft.row(command.key)) if command.key else None
+    if ref and not seen and ref not in draft.blueprint.by_ref:
+        # A round's task or a fan-out's child, which may have opened since the sender looked.
+        seen = yield from draft.by_display_ref(ref)
+        if not (seen and seen.task.kind is Kind.WAIT and not seen.outcome):
+            raise NotFound(f"The workflow {draft.key.id} has no open task {ref!r}.")
+        ref = seen.task.ref
+    elif ref and not seen:
+        node = draft.blueprint.by_ref[ref]
+        if node.call.spec.task_type not in (WAIT, HUMAN):
             raise NotFound(f"The workflow {draft.key.id} has no open task {ref!r}.")
         row = yield from draft.by_ref(ref)
         if row and row.outcome and not node.loops:
@@ -189,7 +197,6 @@ def _keep_mail(draft: Draft, command: asks.Mail) -> Reading[None]:
         raise LimitExceeded(f"{MAX_EARLY_SIGNALS} signals already wait for this workflow's tasks.")
     header.mail.append(Letter(ref, _digest(command)))
     draft.write_note(mail_note(_digest(command)), msgpack.encode(command.outcome))
-    seen = (yield from draft.row(command.key)) if command.key else None
     if seen and not seen.outcome:
         draft.then(Look(seen.task.place))
     elif draft.advancing:

@@ -68,16 +68,20 @@ def run_of(draft: Draft, row: TaskRow) -> Reading[Run | str | None]:
 def stop(draft: Draft, row: TaskRow, reason: str) -> Reading[Outcome | None]:
     """Gives the task's outcome once its run has ended, and until then tells it to."""
     task, run = row.task, (yield from run_of(draft, row))
-    if isinstance(run, Run) and not (run.status in OPEN_RUN and run.parent == _starter(draft, row)):
+    turn = run.turn if isinstance(run, Run) else 0
+    canceled = Outcome(TaskStatus.CANCELED, draft.now, reason=reason, child_turn=turn)
+    if isinstance(run, str):
+        return canceled
+    if run and run.status not in OPEN_RUN:
         if outcome := (yield from _outcome(draft, row, run)):
             return outcome
-    elif not isinstance(run, str):
-        turn = run.turn if run else 0
-        draft.order(task.child_id, Stop(f"{task.key}/{turn}", reason, draft.key.id, task.key, turn))
-        draft.signal(task.key, draft.now + REMINDER_MS)
-        return None
-    turn = run.turn if isinstance(run, Run) else 0
-    return Outcome(TaskStatus.CANCELED, draft.now, reason=reason, child_turn=turn)
+        # It has been told to resume and may yet do so. So it must, to be stopped in its next turn.
+        turn += 1
+    elif run and run.parent != _starter(draft, row):
+        return (yield from _outcome(draft, row, run)) or canceled
+    draft.order(task.child_id, Stop(f"{task.key}/{turn}", reason, draft.key.id, task.key, turn))
+    draft.signal(task.key, draft.now + REMINDER_MS)
+    return None
 
 
 def _prepare(draft: Draft, call: Call, inputs: JsonObject) -> Reading[JsonObject]:
@@ -127,7 +131,7 @@ def _act(draft: Draft, row: TaskRow, fresh: bool) -> Reading[Outcome | None]:
         if _launch_of(row).idempotency_strategy is not Idempotency.RETURN_EXISTING:
             raise InvalidArgument(f"The workflow {task.child_id} already has its idempotency key.")
         draft.signal(task.key, draft.now + _STRANGER_MS)
-    return (yield from _outcome(draft, row, run, may_revive=True))
+    return (yield from _outcome(draft, row, run))
 
 
 def _start(draft: Draft, row: TaskRow) -> Reading[Outcome | None]:
@@ -143,9 +147,7 @@ def _start(draft: Draft, row: TaskRow) -> Reading[Outcome | None]:
     return None
 
 
-def _outcome(
-    draft: Draft, row: TaskRow, run: Run, *, may_revive: bool = False
-) -> Reading[Outcome | None]:
+def _outcome(draft: Draft, row: TaskRow, run: Run) -> Reading[Outcome | None]:
     task = row.task
     if task.task_type == types.START_WORKFLOW:
         return completed(draft, {"workflowId": task.child_id})
@@ -156,8 +158,7 @@ def _outcome(
         and not run.archived_in
         and (yield from draft.note(turn_note(task.key))) == b"%d" % run.turn
     ):
-        if may_revive:
-            draft.order(task.child_id, Revive(f"{draft.task_id(task.key)}/{run.turn}", run.turn))
+        draft.order(task.child_id, Revive(f"{draft.task_id(task.key)}/{run.turn}", run.turn))
         return None
     if ("output", task.child_id) not in draft.facts:
         [draft.facts["output", task.child_id]] = yield NeedOthersNotes(

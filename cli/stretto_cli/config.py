@@ -22,7 +22,7 @@ from stretto_storage.kafka.settings import KafkaSettings
 from stretto_storage.objects import S3Settings
 from stretto_storage.opensearch import OpenSearchSettings
 from stretto_storage.redis import RedisSettings
-from stretto_storage.settings import Address
+from stretto_storage.settings import Address, check_ports
 
 _PREFIX, _SEPARATOR = "STRETTO_", "__"
 
@@ -44,6 +44,7 @@ class ControlPlaneSettings(Listening, frozen=True):
 
     def __post_init__(self) -> None:
         check_entrance(self, users=self.token_file, peers=self.router_token_file)
+        check_ports(*self.evaluators)
         check_private(
             self.evaluators,
             encrypted=self.evaluator_tls is not None or self.proxy_adds_tls,
@@ -133,6 +134,8 @@ def _override(values: dict[str, Any], name: str) -> None:
         kind = getattr(fields[each], "types", [fields[each]])[0]
     for table in tables:
         values = values.setdefault(table, {})
+        if not isinstance(values, dict):
+            raise InvalidArgument(f"{name} sets a key of {table!r}. Write that as a table.")
     text = os.environ[name]
     try:
         values[key] = text if isinstance(kind, inspect.StrType) else tomllib.loads(f"v={text}")["v"]

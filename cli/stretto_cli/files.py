@@ -139,12 +139,14 @@ def _run_once(path: Path) -> dict[str, Any]:
     sys.path.insert(0, str(path.parent))
     try:
         spec.loader.exec_module(module)
-    except CompileError:
+    except (CompileError, KeyboardInterrupt):
         raise
-    except Exception as error:
+    except BaseException as error:
         frames = error.__traceback__
         while frames and frames.tb_frame.f_code.co_filename != str(path):
             frames = frames.tb_next
         cause = "".join(traceback.format_exception(type(error), error, frames)).rstrip()
+        if isinstance(error, SystemExit):
+            cause += '\nPut what only a script should do under `if __name__ == "__main__":`.'
         raise InvalidArgument(f"{path} could not be imported.\n{cause}") from None
     return vars(module)

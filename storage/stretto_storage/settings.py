@@ -16,6 +16,12 @@ def split_address(address: str) -> tuple[str, int]:
     return host.strip("[]"), int(port)
 
 
+def check_ports(*addresses: str) -> None:
+    for address in addresses:
+        if not 0 < split_address(address)[1] < 65_536:
+            raise ValueError(f"The port of {address} must be from 1 to 65535")
+
+
 class ClientTls(Struct, frozen=True, forbid_unknown_fields=True):
     """The server's certificate and name are always checked."""
 

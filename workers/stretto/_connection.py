@@ -1,6 +1,7 @@
 """What both clients know about the wire: options, methods, errors and when to try again."""
 
 import random
+import re
 import time
 from typing import Any
 
@@ -41,7 +42,9 @@ class Endpoint:
         patience: float,
     ) -> None:
         host, _, port = address.rpartition(":")
-        if not (host and port.isdigit()) or "/" in address:
+        # gRPC would wrap a larger number around, and call another port.
+        is_port = re.fullmatch("[0-9]{1,5}", port) and 0 < int(port) < 2**16
+        if not (host and is_port) or "/" in address:
             raise errors.InvalidArgument(
                 f"{address!r} is not a server's address. Write host:port, as in {DEFAULT_ADDRESS}."
             )
@@ -140,6 +143,11 @@ def _is_from_stretto(failure: Any) -> bool:
 def read_error(failure: Any, address: str) -> errors.StrettoError:
     status = _status(failure)
     if status is None:
+        if "http1.x server" in (failure.details() or ""):
+            return errors.Unavailable(
+                f"{address} speaks HTTP/1, as the port for REST and the web pages does. "
+                f"Give the gRPC address, by default {DEFAULT_ADDRESS}."
+            )
         if failure.code() in _TRANSIENT:
             return errors.Unavailable(
                 f"No server answers at {address}. Check the address and the TLS settings, or "

@@ -66,7 +66,10 @@ async def handle(attempt: Attempt, call: Caller) -> pb.TaskResult | None:
         _log_failure(f"{_describe(delivery)} failed for good", error)
         result.status = records_pb2.TASK_STATUS_FAILED_WITH_TERMINAL_ERROR
         result.reason = explain(attempt, error)
-    except (Exception, SystemExit, asyncio.CancelledError) as error:
+    except (KeyboardInterrupt, GeneratorExit):
+        raise
+    except BaseException as error:
+        # Without a result the task would be delivered again for ever, on the same attempt.
         if attempt.canceled:
             return None
         result.status = records_pb2.TASK_STATUS_FAILED

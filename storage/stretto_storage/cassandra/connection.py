@@ -21,7 +21,7 @@ from cassandra.query import tuple_factory
 from msgspec import Meta, Struct, structs
 
 from stretto_model.errors import StoreRefused, Unavailable
-from stretto_storage.settings import Address, ClientTls, split_address
+from stretto_storage.settings import Address, ClientTls, check_ports, split_address
 
 logger = logging.getLogger(__name__)
 
@@ -51,8 +51,7 @@ class CassandraSettings(Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError(f"replication must name the local datacenter, {self.datacenter!r}")
         if len({split_address(address)[1] for address in self.addresses}) > 1:
             raise ValueError("All addresses must have the same port")
-        if not 0 < split_address(self.addresses[0])[1] < 65_536:
-            raise ValueError(f"The port of {self.addresses[0]} must be from 1 to 65535")
+        check_ports(*self.addresses)
 
     def __repr__(self) -> str:
         shown = structs.asdict(self) | {"password": self.password and "***"}

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from stretto_storage.settings import Address, ClientTls
+from stretto_storage.settings import Address, ClientTls, check_ports
 
 TOPIC = r"^[A-Za-z0-9_-][A-Za-z0-9._-]{0,199}$"
 
@@ -19,6 +19,7 @@ class KafkaAccess(Struct, frozen=True, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         if (self.username is None) != (self.password is None):
             raise ValueError("Give both username and password, or neither")
+        check_ports(*self.brokers)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(brokers={self.brokers!r})"

@@ -4,7 +4,7 @@ import re
 
 from msgspec import Struct, structs
 
-from stretto_storage.settings import Address, ClientTls, split_address
+from stretto_storage.settings import Address, ClientTls, check_ports
 
 _DEFAULT_ADDRESS = "127.0.0.1:6379"
 # A colon ends the prefix in every key, so no prefix is the start of another's keys.
@@ -38,9 +38,7 @@ class RedisSettings(Struct, frozen=True, forbid_unknown_fields=True):
             )
         if self.database < 0:
             raise ValueError("database must be 0 or more.")
-        for address in (self.address, *self.sentinels):
-            if not 0 < split_address(address)[1] < 65_536:
-                raise ValueError(f"The port of {address} must be from 1 to 65535.")
+        check_ports(self.address, *self.sentinels)
         for name in ("lease_seconds", "timeout_seconds"):
             if not _SHORTEST_SECONDS <= getattr(self, name) <= _LONGEST_SECONDS:
                 raise ValueError(f"{name} must be from {_SHORTEST_SECONDS} to {_LONGEST_SECONDS}.")

@@ -3,8 +3,9 @@
 import logging
 import os
 import sys
+import warnings
 from collections.abc import Coroutine
-from contextlib import closing
+from contextlib import AsyncExitStack
 from typing import Any
 
 from stretto_access.errors import BadSettings
@@ -31,13 +32,17 @@ def log_as_json(level: int) -> None:
 
 
 async def observed(work: Coroutine[Any, Any, None]) -> None:
-    with closing(work):
-        if not (settings := _settings(is_server=_command() in _SERVERS)).is_on:
-            return await work
-        from stretto_telemetry.exporting import exporting
+    async with AsyncExitStack() as stack:
+        try:
+            if (settings := _settings(is_server=_command() in _SERVERS)).is_on:
+                from stretto_telemetry.exporting import exporting
 
-        async with exporting(settings, _service()):
-            return await work
+                await stack.enter_async_context(exporting(settings, _service()))
+        except BadSettings:
+            # Closing `work` would not close the coroutines that it was given.
+            warnings.filterwarnings("ignore", "coroutine .* was never awaited")
+            raise
+        await work
 
 
 def _service() -> str:

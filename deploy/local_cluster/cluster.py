@@ -52,8 +52,11 @@ class Evaluator(Process):
 
 class Indexer(Process):
     def __init__(self, log: Path, config: Path) -> None:
-        self._http_port = free_port()
-        ports = {"STRETTO_INDEXER__HTTP_PORT": str(self._http_port)}
+        self._http_port, self.metrics_port = free_port(), free_port()
+        ports = {
+            "STRETTO_INDEXER__HTTP_PORT": str(self._http_port),
+            "STRETTO_METRICS_PORT": str(self.metrics_port),
+        }
         super().__init__(log, "indexer", "--config", config, ready="is ready", env=ports)
 
     def health(self) -> tuple[int, dict[str, Any]]:

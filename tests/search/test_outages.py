@@ -1,6 +1,7 @@
 """A cluster of real processes, whose data plane fails a part at a time."""
 
 import asyncio
+import re
 from itertools import count
 
 import redis
@@ -13,6 +14,7 @@ from stretto_cli.engine import alongside
 from support.commands import printed_json
 from support.data_plane import data_plane
 from support.flows import flow, noop, simple
+from support.routers import http_client
 from support.services import unique
 from support.waiting import eventually
 
@@ -120,7 +122,13 @@ async def test_workflows_go_on_through_each_outage_and_the_index_then_equals_the
                         behind = health["consumers"]["search"]["lag"]
                         return status == 503 and "OpenSearch" in health["problem"] and behind
 
+                    async def is_measured():
+                        async with http_client(f"127.0.0.1:{indexer.metrics_port}") as scraper:
+                            metrics = (await scraper.get("/metrics")).text
+                        return re.search(r'stretto_indexer_lag\{consumer="search"\} [1-9]', metrics)
+
                     await eventually(is_reported, 60)
+                    await eventually(is_measured, 60)
                 finally:
                     await aside(opensearch_server.start)
                 await load.keeps_finishing()

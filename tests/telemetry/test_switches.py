@@ -48,13 +48,16 @@ def test_a_variable_that_is_meant_for_other_programs_costs_only_a_warning():
         ({"STRETTO_METRICS_PORT": "9464", "STRETTO_METRICS_HOST": "0.0.0.0"}, "needs a token file"),
         ({"STRETTO_METRICS_PORT": "high"}, "a port from 0 to 65535"),
         ({"STRETTO_METRICS_PROT": "9464"}, "names no setting"),
+        ({"STRETTO_METRICS_PORT": "0", "STRETTO_METRICS_TOKEN_FILE": "absent.json"}, "absent.json"),
         ({"STRETTO_LOG_FORMAT": "xml"}, "must be one of: text, json"),
     ],
 )
 def test_a_bad_setting_stops_a_server_with_the_cause(env, cause, tmp_path):
     options = ("--data", tmp_path, "--grpc-port", 0, "--http-port", 0)
 
-    assert cause in stretto("dev", *options, env=env, code=2).stderr
+    [line] = stretto("dev", *options, env=env, code=2).stderr.splitlines()
+
+    assert cause in line
 
 
 async def test_metrics_need_their_credential_and_a_lost_collector_holds_nothing_up(tmp_path):

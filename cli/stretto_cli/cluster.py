@@ -12,6 +12,7 @@ from stretto_cli.config import Config
 from stretto_cli.engine import alongside
 from stretto_cli.entrances import open_entrance
 from stretto_cli.extensions import load_extensions
+from stretto_cli.topics import with_topics
 from stretto_control_plane.evaluators import connect_evaluators
 from stretto_control_plane.plane import ControlPlane
 from stretto_control_plane.repair import Repair
@@ -117,12 +118,14 @@ async def serve_control_plane(
     credential_file = settings.evaluator_credential_file
     credential = None if credential_file is None else read_credential(credential_file)
     extensions = load_extensions(config.tasks.environment)
+    backends = with_topics(backends, config.tasks.kafka, config.kafka)
     async with (
         open_toolkit(backends.catalog, extensions) as toolkit,
         connect_evaluators(settings.evaluators, settings.evaluator_tls, credential) as evaluators,
     ):
         repair = Repair(backends, settings.repair_pause_seconds)
-        plane = ControlPlane(backends, toolkit, evaluators, repair, config.tasks.address_rule)
+        rule, secrets = config.tasks.address_rule, config.tasks.webhook_secrets
+        plane = ControlPlane(backends, toolkit, evaluators, repair, rule, secrets)
         async with (
             alongside(plane.run()),
             alongside(entrance.guard.run()),

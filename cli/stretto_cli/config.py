@@ -15,10 +15,11 @@ from stretto_access.tls import PeerTls
 from stretto_cli.archiving import ArchiveSettings
 from stretto_cli.entrances import check_entrance
 from stretto_control_plane.system.addresses import AddressRule
+from stretto_control_plane.system.status_listeners import signing_key
 from stretto_model.errors import InvalidArgument
 from stretto_storage.blobs import PayloadSettings
 from stretto_storage.cassandra import CassandraSettings
-from stretto_storage.kafka.settings import KafkaSettings
+from stretto_storage.kafka.settings import KafkaSettings, TopicSettings
 from stretto_storage.objects import S3Settings
 from stretto_storage.opensearch import OpenSearchSettings
 from stretto_storage.redis import RedisSettings
@@ -72,9 +73,17 @@ class TaskSettings(Struct, frozen=True, forbid_unknown_fields=True):
     http_networks: tuple[str, ...] = ()
     # The variables that `${workflow.env.NAME}` may read.
     environment: tuple[str, ...] = ()
+    kafka: TopicSettings | None = None
+    # By namespace, what signs its status listeners' webhooks.
+    webhook_secrets: dict[str, str] = {}
 
     def __post_init__(self) -> None:
         _ = self.address_rule
+        for secret in self.webhook_secrets.values():
+            signing_key(secret)
+
+    def __repr__(self) -> str:
+        return f"TaskSettings(http_networks={self.http_networks!r})"
 
     @property
     def address_rule(self) -> AddressRule:

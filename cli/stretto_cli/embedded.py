@@ -1,7 +1,7 @@
 """The whole engine in one process, on SQLite and in-process queues."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -83,13 +83,16 @@ async def serve_engine(
     http_port: int | None = None,
     extensions: Extensions | None = None,
     entrance: Entrance | None = None,
+    webhook_secrets: Mapping[str, str] | None = None,
 ) -> AsyncIterator[tuple[str, str]]:
     """Gives the gRPC and HTTP addresses."""
     entrance = entrance or Entrance()
     async with open_toolkit(backends.catalog, extensions or Extensions()) as toolkit:
         # A developer's HTTP tasks call services on the same machine.
         rule = AddressRule(allow_private=True)
-        plane = ControlPlane(backends, toolkit, Desk(backends, toolkit), Repair(backends), rule)
+        plane = ControlPlane(
+            backends, toolkit, Desk(backends, toolkit), Repair(backends), rule, webhook_secrets
+        )
         async with (
             alongside(Evaluator(backends, toolkit).run()),
             alongside(plane.run()),

@@ -12,7 +12,7 @@ from stretto_cli.embedded import embedded_backends, serve_engine
 from stretto_cli.engine import collect_garbage_less_often
 from stretto_cli.extensions import load_extensions
 from stretto_cli.files import is_python, is_workflow, read_typed
-from stretto_model.definitions import EVENT, HTTP
+from stretto_model.definitions import SERVER_TYPES
 from stretto_storage.ports import RunStore
 
 _GRACE_SECONDS = 10
@@ -54,5 +54,5 @@ async def local_engine(
             registered = [await register_one(client, *each) for each in (*main, *rest)]
             workflow = next(each for each in registered if each.version is not None)
             collect_garbage_less_often()
-            own_types = frozenset({HTTP, EVENT, *extensions.system_tasks})
+            own_types = SERVER_TYPES.union(extensions.system_tasks)
             yield LocalEngine(client, workflow.name, workflow.version, backends.runs, own_types)

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 
+from stretto_control_plane.system.kafka import Kafka
 from stretto_evaluator.blueprints import aside
 from stretto_evaluator.toolkit import Toolkit
 from stretto_model import payloads
@@ -31,7 +32,8 @@ _NOUNS = {Shelf.TASKS: "task definition", Shelf.EVENT_HANDLERS: "event handler"}
 class Definitions:
     """Only workflows have versions. Give 0 for the others."""
 
-    def __init__(self, catalog: Catalog, toolkit: Toolkit) -> None:
+    def __init__(self, catalog: Catalog, toolkit: Toolkit, kafka: Kafka) -> None:
+        self._kafka = kafka
         self._catalog = catalog
         self._sandbox = toolkit.sandbox
         self._checks: dict[Shelf, Callable[[bytes], Checked]] = {
@@ -49,6 +51,10 @@ class Definitions:
                 raise Unavailable(f"No process for scripts could start: {failure}") from failure
             if error:
                 (findings.error if script.essential else findings.warn)(script.place, error)
+        if shelf is Shelf.EVENT_HANDLERS:
+            queue = payloads.decode(checked.source)["event"]
+            if refusal := self._kafka.refusal_of_queue(namespace, queue):
+                findings.warn("event", f"{refusal} Until then this handler does not run.")
         if checked.lacks:
             await self._check_templates(namespace, checked.lacks, findings)
         findings.raise_errors()

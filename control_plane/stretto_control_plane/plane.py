@@ -1,6 +1,7 @@
 """The use cases, put together, and their background work."""
 
 import asyncio
+from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from functools import partial
 from typing import TYPE_CHECKING
@@ -23,11 +24,14 @@ from stretto_control_plane.sender import Sender
 from stretto_control_plane.starts import Starts
 from stretto_control_plane.system.addresses import AddressRule
 from stretto_control_plane.system.events import Events
+from stretto_control_plane.system.kafka import Kafka
+from stretto_control_plane.system.kafka_events import KafkaEvents
 from stretto_control_plane.system.results import SystemResult
+from stretto_control_plane.system.status_listeners import StatusListeners
 from stretto_control_plane.system.worker import Runner, SystemWorker
 from stretto_control_plane.updates import Updates
 from stretto_evaluator.toolkit import Toolkit
-from stretto_model.definitions import EVENT, HTTP
+from stretto_model.definitions import EVENT, HTTP, KAFKA_PUBLISH, STATUS_LISTENER
 from stretto_model.extensions import SystemTask
 from stretto_model.payloads import JsonObject
 from stretto_model.statuses import TaskStatus
@@ -46,6 +50,7 @@ class ControlPlane:
         evaluators: Evaluators,
         repair: Repair,
         address_rule: AddressRule,
+        webhook_secrets: Mapping[str, str] | None = None,
     ) -> None:
         self._listeners = Listeners(backends.bus, backends.problem)
         self._address_rule = address_rule
@@ -57,7 +62,8 @@ class ControlPlane:
         self._gauges = partial(read_gauges, backends, repair)
         self.evaluators = evaluators
         self.dispatcher = Dispatcher(backends)
-        self.definitions = Definitions(backends.catalog, toolkit)
+        kafka = Kafka(backends.topics)
+        self.definitions = Definitions(backends.catalog, toolkit, kafka)
         self.logs = Logs(backends)
         self.search = Search(backends.search)
         self.lags = backends.lags
@@ -69,10 +75,21 @@ class ControlPlane:
         self.retention = Retention(backends, sender)
         self.updates = Updates(sender, queries, self.dispatcher)
         events = Events(
-            backends.catalog, toolkit.sandbox, self.starts, self.commands, self.updates, self.logs
+            backends.catalog,
+            toolkit.sandbox,
+            self.starts,
+            self.commands,
+            self.updates,
+            self.logs,
+            kafka,
+        )
+        self._kafka_events = KafkaEvents(backends.topics, events) if backends.topics else None
+        listeners = StatusListeners(
+            kafka, partial(self._call_http, follows_redirects=False), webhook_secrets or {}
         )
         runners = {name: _runner(task) for name, task in toolkit.extensions.system_tasks.items()}
-        runners |= {HTTP: self._call_http, EVENT: events.publish}
+        runners |= {HTTP: lambda _, inputs: self._call_http(inputs), EVENT: events.publish}
+        runners |= {KAFKA_PUBLISH: kafka.publish, STATUS_LISTENER: listeners.deliver}
         self.system_worker = SystemWorker(backends.tasks, self.dispatcher, runners)
 
     async def run(self) -> None:
@@ -83,16 +100,18 @@ class ControlPlane:
             group.create_task(self.repair.run())
             group.create_task(self.retention.run())
             group.create_task(self.system_worker.run())
+            if self._kafka_events:
+                group.create_task(self._kafka_events.run())
             group.create_task(hooks.watch(self._gauges))
 
-    async def _call_http(self, _: Delivery, inputs: JsonObject) -> SystemResult:
+    async def _call_http(self, inputs: JsonObject, follows_redirects: bool = True) -> SystemResult:
         if self._http is None:
             # Importing it takes a tenth of a second, which a server with no HTTP tasks is spared.
             from stretto_control_plane.system.http import HttpCaller
 
             self._http = HttpCaller(self._address_rule)
             await self._resources.enter_async_context(self._http)
-        return await self._http.call(inputs)
+        return await self._http.call(inputs, follows_redirects=follows_redirects)
 
 
 def _runner(task: SystemTask) -> Runner:

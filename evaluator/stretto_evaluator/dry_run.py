@@ -22,6 +22,7 @@ from stretto_model.masking import masked
 from stretto_model.messages import ASKING, WAKE, Answer, Signal
 from stretto_model.payloads import EMPTY
 from stretto_model.records import INPUT_NOTE, WORK, Kind, Outcome, Progress, Run, Task, TaskRow
+from stretto_model.status_listeners import REF, WORKFLOW
 from stretto_model.statuses import OPEN_RUN, TaskStatus, WorkflowStatus
 from stretto_model.steps import NeedBlueprint, Reading, SlowNeed, Step
 from stretto_model.trials import Mock, Trial, TrialReport, TrialTask
@@ -35,6 +36,8 @@ Performer = Callable[[Task], Awaitable[Mock | None]]
 MAX_SECONDS = 30
 MAX_TASKS = 50_000
 _TOKEN = "mock"
+# A status listener is taken to have heard.
+_TOLD = {WORKFLOW: Trial(WORKFLOW, mocks={REF: [Mock(TaskStatus.COMPLETED, EMPTY, 0, 0)]})}
 
 
 class _Rows:
@@ -166,7 +169,7 @@ class DryRun:
             if isinstance(sent.command, Start):
                 if sent.run.id in mocked:
                     continue
-                child = self._trials[key].children.get(sent.command.run.name)
+                child = (_TOLD | self._trials[key].children).get(sent.command.run.name)
                 self._trials[sent.run] = child or Trial(sent.command.run.name)
             self._at(sent.due, sent)
 

@@ -1,5 +1,6 @@
 """Conductor's definitions, as far as they change how a run goes."""
 
+import re
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
@@ -32,6 +33,10 @@ LAMBDA = "LAMBDA"
 JSON_JQ_TRANSFORM = "JSON_JQ_TRANSFORM"
 HTTP = "HTTP"
 EVENT = "EVENT"
+KAFKA_PUBLISH = "KAFKA_PUBLISH"
+STATUS_LISTENER = "STATUS_LISTENER"
+# Control planes run these.
+SERVER_TYPES = frozenset({HTTP, EVENT, KAFKA_PUBLISH, STATUS_LISTENER})
 CONTAINER = "CONTAINER"
 FUNCTION = "FUNCTION"
 
@@ -43,14 +48,16 @@ OPERATORS = frozenset(
 UNTEMPLATED = (OPERATORS - {DO_WHILE}) | {
     *(SUB_WORKFLOW, START_WORKFLOW, TERMINATE, SET_VARIABLE, WAIT, HUMAN, NOOP, EVENT)
 }
-BUILT_IN_TYPES = UNTEMPLATED | {
-    *(SIMPLE, DYNAMIC, DO_WHILE, INLINE, LAMBDA, JSON_JQ_TRANSFORM, HTTP, CONTAINER, FUNCTION)
-}
+BUILT_IN_TYPES = (
+    UNTEMPLATED
+    | SERVER_TYPES
+    | {*(SIMPLE, DYNAMIC, DO_WHILE, INLINE, LAMBDA, JSON_JQ_TRANSFORM, HTTP, CONTAINER, FUNCTION)}
+)
 
 # Conductor runs these itself. Queueing one for workers would hang the run, so they are refused.
 UNBUILT_TYPES = frozenset(
     """
-    KAFKA_PUBLISH JDBC PULL_WORKFLOW_MESSAGES LLM_TEXT_COMPLETE LLM_CHAT_COMPLETE LLM_INDEX_TEXT
+    JDBC PULL_WORKFLOW_MESSAGES LLM_TEXT_COMPLETE LLM_CHAT_COMPLETE LLM_INDEX_TEXT
     LLM_SEARCH_INDEX LLM_GENERATE_EMBEDDINGS LLM_STORE_EMBEDDINGS LLM_GET_EMBEDDINGS
     LLM_SEARCH_EMBEDDINGS GENERATE_IMAGE GENERATE_AUDIO GENERATE_VIDEO GENERATE_PDF LIST_MCP_TOOLS
     CALL_MCP_TOOL AGENT GET_AGENT_CARD CANCEL_AGENT LIST_API_TOOLS PLAN_AND_COMPILE
@@ -58,6 +65,8 @@ UNBUILT_TYPES = frozenset(
     """.split()  # noqa: SIM905
 )
 
+KAFKA_PREFIX = "kafka:"
+KAFKA_TOPIC = r"^[A-Za-z0-9_-][A-Za-z0-9._-]{0,199}$"
 VALUE_PARAM = "value-param"
 ITEMS_INPUT = "_items"
 # A LAMBDA's script is the body of a function.
@@ -86,10 +95,14 @@ def refusal_of_evaluator(kind: object) -> str:
 
 
 def refusal_of_event(queue: str) -> str:
-    provider = queue.partition(":")[0]
+    provider, _, topic = queue.partition(":")
+    if provider == "kafka":
+        if re.fullmatch(KAFKA_TOPIC, topic):
+            return ""
+        return "A topic's name has up to 200 letters, digits, dots, hyphens and underscores."
     if provider == "conductor":
         return ""
-    return f"Stretto has no event provider {provider[:50]!r}, only 'conductor'."
+    return f"Stretto has no event provider {provider[:50]!r}, only 'conductor' and 'kafka'."
 
 
 class SchemaDef(Struct):
@@ -220,6 +233,8 @@ class WorkflowDef(Struct, rename="camel"):
     timeout_seconds: Count = 0
     timeout_policy: Literal["ALERT_ONLY", "TIME_OUT_WF"] = "ALERT_ONLY"
     restartable: bool = True
+    workflow_status_listener_enabled: bool = False
+    workflow_status_listener_sink: str = ""
     failure_workflow: str = ""
     failure_workflow_version: Count | None = None
     rate_limit_config: RateLimitConfig | None = None

@@ -29,7 +29,7 @@ _DESCRIPTIVE = {
 }
 # Conductor's fields that could change a run, and that Stretto does not act on.
 _INACTIVE = {
-    WorkflowDef: _names("workflowStatusListenerEnabled workflowStatusListenerSink cacheConfig"),
+    WorkflowDef: _names("cacheConfig"),
     TaskDef: _names("isolationGroupId executionNameSpace"),
     TaskNode: _names("scriptExpression rateLimited joinStatus onStateChange cacheConfig"),
 }

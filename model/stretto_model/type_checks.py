@@ -39,6 +39,7 @@ _FIELDS_OF = {
     types.CONTAINER: _QUEUED,
     types.FUNCTION: _QUEUED,
     types.HTTP: (*_QUEUED, "async_complete"),
+    types.KAFKA_PUBLISH: (*_QUEUED, "async_complete"),
     types.EVENT: (*_QUEUED, "async_complete", "sink"),
 }
 _JSON_NAME = dict(zip(TaskNode.__struct_fields__, TaskNode.__struct_encode_fields__, strict=True))
@@ -102,6 +103,7 @@ class TypeChecks:
             types.WAIT: self._wait,
             types.EVENT: self._event,
             types.HTTP: self._http,
+            types.KAFKA_PUBLISH: self._kafka,
             types.CONTAINER: self._managed,
             types.FUNCTION: self._managed,
             types.INLINE: self._inline,
@@ -245,6 +247,9 @@ class TypeChecks:
             within = self._findings.placed(f"{place}.inputParameters")
             self.lacks.append(Lack(within, node.name, keys))
         return has_own
+
+    def _kafka(self, node: TaskNode, place: str) -> None:
+        self._needs(node, place, "kafka_request")
 
     def _managed(self, node: TaskNode, place: str) -> None:
         check_managed(node, place, self._findings)

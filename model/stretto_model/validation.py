@@ -21,6 +21,7 @@ from stretto_model.limits import MAX_DEFINITION_BYTES
 from stretto_model.outline import Entry, outline
 from stretto_model.payloads import encode, parse_document
 from stretto_model.policy import TimeoutPolicy
+from stretto_model.status_listeners import check_listener
 from stretto_model.type_checks import Lack, Source, TypeChecks
 from stretto_model.wiring_checks import NO_SECRETS, WiringChecks
 
@@ -91,6 +92,7 @@ def _check_workflow(
         findings.error("tasks", "A workflow needs at least one task.")
     if definition.timeout_seconds and definition.timeout_policy == "ALERT_ONLY":
         findings.warn("timeoutSeconds", "It ends nothing unless timeoutPolicy is TIME_OUT_WF.")
+    check_listener(definition, findings)
     entries = outline(definition.tasks, findings)
     by_ref = _index_refs(entries, findings)
     dynamic = any(entry.node.type == FORK_JOIN_DYNAMIC for entry in entries)

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import math
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,6 +20,7 @@ from stretto_cli.extensions import load_extensions
 from stretto_cli.files import load_tasks
 from stretto_cli.output import say
 from stretto_cli.running import log_to_stderr, perform, reported, until_stopped
+from stretto_model.keys import DEFAULT_NAMESPACE
 from stretto_model.limits import DEFAULT_ARCHIVE_BATCH_SECONDS
 
 
@@ -66,6 +68,10 @@ def dev(
         float | None,
         typer.Option(min=0, max=36_500, help="After these, an ended run is only in the archive."),
     ] = None,
+    kafka: Annotated[
+        list[str] | None,
+        typer.Option(metavar="HOST:PORT", help="A broker for the default namespace's workflows."),
+    ] = None,
     host: Annotated[str, typer.Option(help="Any but loopback needs tokens and TLS.")] = LOOPBACK,
     token_file: Annotated[str | None, _file("Admit only its tokens.")] = None,
     router_token_file: Annotated[str | None, _file("Admit only the routers that it lists.")] = None,
@@ -80,6 +86,7 @@ def dev(
     from stretto_cli.archiving import dev_settings
     from stretto_cli.embedded import embedded_backends, serve_engine
     from stretto_cli.entrances import open_entrance
+    from stretto_cli.topics import dev_topics, with_topics
 
     async def serve() -> None:
         archive = dev_settings(archive_every, retention_days, indexed=index)
@@ -87,9 +94,13 @@ def dev(
         listening = Listening(host=host, tls=tls, proxy_ends_tls=proxy_ends_tls)
         entrance = open_entrance(listening, users=token_file, peers=router_token_file)
         extensions = load_extensions(environment or [])
+        topics, secret = dev_topics(kafka), os.environ.get("STRETTO_WEBHOOK_SECRET")
+        secrets = {DEFAULT_NAMESPACE: secret} if secret else {}
         async with (
             embedded_backends(data, worker_grace, indexed=index, archive=archive) as backends,
-            serve_engine(backends, grpc_port, http_port, extensions, entrance) as (grpc, http),
+            serve_engine(
+                with_topics(backends, topics), grpc_port, http_port, extensions, entrance, secrets
+            ) as (grpc, http),
         ):
             collect_garbage_less_often()
             if extensions.types:

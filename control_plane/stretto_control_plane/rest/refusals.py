@@ -79,7 +79,7 @@ REFUSALS = [
         *("/metadata/workflow/{name}/rate-limit", "/metadata/workflow-*"),
     ),
     *_refused(
-        "Stretto has no outside event providers or event history. GET /api/event lists the "
+        "Stretto has no queue settings or event history. GET /api/event lists the "
         "handlers, and an EVENT task's log says what they did.",
         *("/event/queue/*", "GET /event/handler", "/event/handler/*"),
         *("GET /event/execution", "/event/execution/*", "GET /event/message", "/event/message/*"),

@@ -1,4 +1,4 @@
-"""EVENT: runs the handlers that listen to its queue.
+"""EVENT: runs the handlers that listen to its queue, or sends its message to a Kafka topic.
 
 The task stays open until they have acted, so no event is lost, and each action's request id comes
 from the task's, so none counts twice.
@@ -15,12 +15,13 @@ from stretto_control_plane.commands import Commands
 from stretto_control_plane.dispatch.handover import Delivery
 from stretto_control_plane.logs import Logs
 from stretto_control_plane.starts import StartRequest, Starts
+from stretto_control_plane.system.kafka import MESSAGE_ID, Kafka
 from stretto_control_plane.system.results import SystemResult
 from stretto_control_plane.updates import Update, Updates
 from stretto_evaluator.slow_facts import run_script
 from stretto_model import event_handlers, payloads
 from stretto_model.arguments import with_ids_as_text
-from stretto_model.definitions import VALUE_PARAM, Count, refusal_of_event
+from stretto_model.definitions import KAFKA_PREFIX, VALUE_PARAM, Count, refusal_of_event
 from stretto_model.errors import InvalidArgument, StrettoError, Unavailable
 from stretto_model.event_handlers import EventHandler, read_handler
 from stretto_model.keys import run_key
@@ -53,7 +54,7 @@ class _Arguments(msgspec.Struct, rename="camel"):
 class _Event(msgspec.Struct):
     namespace: str
     queue: str
-    # The EVENT task's.
+    # The EVENT task's, or the Kafka message's.
     id: str
     message: JsonObject
 
@@ -71,6 +72,7 @@ class Events:
         commands: Commands,
         updates: Updates,
         logs: Logs,
+        kafka: Kafka,
     ) -> None:
         self._catalog = catalog
         self._sandbox = sandbox
@@ -78,6 +80,7 @@ class Events:
         self._commands = commands
         self._updates = updates
         self._logs = logs
+        self._kafka = kafka
         self._handlers = alru_cache(maxsize=256)(self._read_handlers)
 
     async def publish(self, delivery: Delivery, inputs: JsonObject) -> SystemResult:
@@ -85,12 +88,31 @@ class Events:
         sink = str(inputs.get("sink"))
         if refusal := refusal_of_event(sink):
             return SystemResult(TaskStatus.FAILED, {}, refusal)
+        event_id = delivery.address.id
+        if sink.startswith(KAFKA_PREFIX):
+            topic, message = sink.removeprefix(KAFKA_PREFIX), inputs | {"event_produced": sink}
+            key = delivery.address.run.id.encode()
+            await self._kafka.send(namespace, topic, key, message, {MESSAGE_ID: event_id})
+            return SystemResult(TaskStatus.COMPLETED, message)
         queue = f"conductor:{task.workflow_name}:{sink.partition(':')[2] or task.display_ref}"
-        event = _Event(namespace, queue, delivery.address.id, inputs | {"event_produced": queue})
+        message = inputs | {"event_produced": queue}
+        lines = await self.handle(namespace, queue, event_id, message)
+        await self._logs.append(namespace, [(event_id, LogLine(0, line)) for line in lines])
+        return SystemResult(TaskStatus.COMPLETED, message)
+
+    async def handle(
+        self, namespace: str, queue: str, event_id: str, message: JsonObject
+    ) -> list[str]:
+        """Gives what each handler did."""
+        event = _Event(namespace, queue, event_id, message)
         handlers = await self._handlers(namespace, await self._catalog.revision(namespace))
-        lines = [line for each in handlers.get(queue, ()) for line in await self._run(each, event)]
-        await self._logs.append(namespace, [(event.id, LogLine(0, line)) for line in lines])
-        return SystemResult(TaskStatus.COMPLETED, event.message)
+        return [line for each in handlers.get(queue, ()) for line in await self._run(each, event)]
+
+    async def topics_heard(self, namespace: str) -> list[str]:
+        """Those that have an active handler and that the namespace may use, by name."""
+        queues = await self._handlers(namespace, await self._catalog.revision(namespace))
+        topics = (q.removeprefix(KAFKA_PREFIX) for q in queues if q.startswith(KAFKA_PREFIX))
+        return sorted(topic for topic in topics if not self._kafka.refusal(namespace, topic))
 
     async def _read_handlers(self, namespace: str, _revision: str) -> dict[str, list[EventHandler]]:
         by_queue: dict[str, list[EventHandler]] = {}

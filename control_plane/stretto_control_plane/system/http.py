@@ -67,9 +67,9 @@ class HttpCaller:
     async def __aexit__(self, *_: object) -> None:
         await self._pool.aclose()
 
-    async def call(self, inputs: JsonObject) -> SystemResult:
+    async def call(self, inputs: JsonObject, *, follows_redirects: bool = True) -> SystemResult:
         try:
-            call = _Call(read_request(inputs))
+            call = _Call(read_request(inputs), follows_redirects)
         except SystemTaskFailed as failure:
             return SystemResult(failure.status, {}, str(failure))
         request = call.request
@@ -101,8 +101,9 @@ class HttpCaller:
 class _Call:
     """A request, which changes as it follows redirects."""
 
-    def __init__(self, request: HttpRequest) -> None:
+    def __init__(self, request: HttpRequest, follows_redirects: bool) -> None:
         self.request = request
+        self._redirects = REDIRECTS if follows_redirects else ()
         self._url = _resolve(None, request.uri, "`uri`")
         self._target = self._url.raw_path if request.encode else _target_as_written(request.uri)
         if self._url.userinfo and not self._has_header("authorization"):
@@ -120,7 +121,7 @@ class _Call:
             response = await pool.handle_async_request(self._on_the_wire())
             try:
                 headers = httpx.Headers(response.headers)
-                if response.status not in REDIRECTS or "location" not in headers:
+                if response.status not in self._redirects or "location" not in headers:
                     encoding = headers.get("content-encoding", "")
                     body = await read_body(response.aiter_stream(), encoding)
                     return self._result(response, headers, body)

@@ -11,7 +11,7 @@ from stretto_control_plane.dispatch.dispatcher import Dispatcher
 from stretto_control_plane.dispatch.handover import Delivery
 from stretto_control_plane.dispatch.reports import Result
 from stretto_control_plane.dispatch.session import Session
-from stretto_control_plane.system.results import SystemResult
+from stretto_control_plane.system.results import SystemResult, SystemTaskFailed
 from stretto_model import payloads
 from stretto_model.errors import Unavailable
 from stretto_model.payloads import EMPTY, JsonObject
@@ -126,6 +126,8 @@ class SystemWorker:
                 result.status, result.park = TaskStatus.IN_PROGRESS, True
         except Unavailable:
             result.status, result.callback_after_seconds = TaskStatus.IN_PROGRESS, _RETRY_SECONDS
+        except SystemTaskFailed as failure:
+            result.status, result.reason = failure.status, str(failure)
         except Exception as error:
             result.reason = f"{type(error).__name__}: {error}"
         await session.report([result], [])

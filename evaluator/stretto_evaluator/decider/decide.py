@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from stretto_evaluator.blueprint import Blueprint
-from stretto_evaluator.decider import agenda, commands, errands, existence
+from stretto_evaluator.decider import agenda, announcing, commands, errands, existence
 from stretto_evaluator.decider.draft import Draft
 from stretto_evaluator.decider.gate import decide_gate
 from stretto_evaluator.decider.header import decode_header
@@ -48,6 +48,8 @@ def decide(
         draft.header.undo, draft.header.opening = None, False
         draft.end(WorkflowStatus.FAILED, f"It could not be evaluated: {error!r}", rescue=False)
         yield from agenda.work(draft, with_output=False)
+        if blueprint.definition.workflow_status_listener_enabled:
+            yield from announcing.announce(draft)
     return draft.finish(header)
 
 
@@ -118,6 +120,8 @@ def _advance(draft: Draft, signals: Sequence[Signal]) -> Reading[None]:
         if keys and not header.undo:
             yield from agenda.look_at(draft, keys)
         yield from agenda.work(draft, with_output=True)
+    if draft.blueprint.definition.workflow_status_listener_enabled:
+        yield from announcing.announce(draft)
     if header.remind_at and not (header.ending or header.leaving or header.rescues):
         header.remind_at = 0
     if header.doomed or header.erasure:

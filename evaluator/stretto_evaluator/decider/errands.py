@@ -1,4 +1,4 @@
-"""A run's dealings with its gate and its failure workflow.
+"""A run's dealings with its gate, its failure workflow and the runs that tell its listener.
 
 A message may be lost with the queues. So each is remembered until its effect is seen in the store.
 """

@@ -138,6 +138,8 @@ class Header(Struct, array_like=True, omit_defaults=True):
     doomed: bool = False
     deleted: bool = False
     erasure: Erasure | None = None
+    # The turn and status that its status listener was last told of.
+    announced: tuple[int, WorkflowStatus] | None = None
 
 
 def progress_of(key: RunKey, header: Header) -> RunUpdate:

@@ -1,1 +1,1 @@
-"""The change log on Kafka. The driver is loaded only with `kafka.log`."""
+"""Kafka: the change log, and workflows' own topics. Only `settings` works without the driver."""

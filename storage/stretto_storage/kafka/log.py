@@ -41,7 +41,7 @@ class KafkaChangeLog:
     def __init__(self, settings: KafkaSettings, sender: Sender) -> None:
         self._settings = settings
         self._sender = sender
-        self._set_aside_topic = f"{settings.topic}-set-aside"
+        self._set_aside_topic = settings.set_aside_topic
         self._has_topics = False
 
     async def publish(self, changes: Sequence[Change]) -> None:

@@ -4,9 +4,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from stretto_model.definitions import KAFKA_TOPIC
 from stretto_storage.settings import Address, ClientTls, check_ports
-
-TOPIC = r"^[A-Za-z0-9_-][A-Za-z0-9._-]{0,199}$"
 
 
 class KafkaAccess(Struct, frozen=True, forbid_unknown_fields=True):
@@ -48,9 +47,20 @@ class KafkaAccess(Struct, frozen=True, forbid_unknown_fields=True):
         return {name: value for name, value in options.items() if value is not None}
 
 
+class TopicSettings(KafkaAccess, frozen=True, kw_only=True):
+    # By namespace, the topics that it may write and read. A * stands for any text.
+    topics: dict[str, tuple[str, ...]]
+    # Begins the names of the consumer groups of event handlers.
+    group: Annotated[str, Meta(pattern=KAFKA_TOPIC)] = "stretto"
+
+
 class KafkaSettings(KafkaAccess, frozen=True):
-    topic: Annotated[str, Meta(pattern=TOPIC)] = "stretto-changes"
+    topic: Annotated[str, Meta(pattern=KAFKA_TOPIC)] = "stretto-changes"
     # These apply when the topic is made. No more indexers than partitions have work.
     partitions: Annotated[int, Meta(ge=1, le=10_000)] = 12
     # The brokers' default when absent.
     replicas: Annotated[int, Meta(ge=1, le=100)] | None = None
+
+    @property
+    def set_aside_topic(self) -> str:
+        return f"{self.topic}-set-aside"

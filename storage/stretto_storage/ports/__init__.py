@@ -14,6 +14,7 @@ from stretto_storage.ports.queues import Attendee, Bus, Lease, Presence, SignalQ
 from stretto_storage.ports.relaying import RemoteLog
 from stretto_storage.ports.runs import Claim, OpenRun, RunStore
 from stretto_storage.ports.search import SearchIndex
+from stretto_storage.ports.topics import Topics
 
 __all__ = [
     "Attendee",
@@ -50,6 +51,7 @@ class Backends:
     problem: Callable[[], str] = str
     search: SearchIndex | None = None
     changes: RemoteLog | None = None
+    topics: Topics | None = None
     # How many of the change log's records each consumer has yet to apply, where that is at hand.
     lags: Callable[[], dict[str, int]] = dict
     # Absent in a cluster that keeps large values in its run store.

@@ -22,7 +22,7 @@ def _enqueue(draft: Draft, row: TaskRow, fresh: bool) -> Reading[None]:
 
 def _domain(draft: Draft, task_type: str) -> Reading[str]:
     """The first that has a worker, or else the last."""
-    if task_type in (types.HTTP, types.EVENT, *draft.blueprint.extensions.system_tasks):
+    if task_type in (*types.SERVER_TYPES, *draft.blueprint.extensions.system_tasks):
         return ""
     domains = draft.run.task_to_domain
     listed = domains.get(task_type, domains.get("*", ""))

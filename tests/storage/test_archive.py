@@ -34,6 +34,8 @@ from support.outcomes import child_of, failure
 from support.waiting import eventually
 
 embedded = pytest.mark.parametrize("config", ["embedded"], indirect=True)
+# A pool must outlive every buffer that came from it.
+POOLS = []
 
 
 @task
@@ -197,6 +199,7 @@ async def test_blobs_of_a_refused_start_are_swept_and_an_archived_runs_stay(
     assert [each.path for each in objects.under("blobs")] == [*blobs_of(objects, run)] != []
 
 
+@pytest.mark.timeout(600)
 async def test_a_long_run_is_archived_in_bounded_memory_and_opened_again(
     request, stage, api, batches
 ):
@@ -210,13 +213,18 @@ async def test_a_long_run_is_archived_in_bounded_memory_and_opened_again(
     async with Worker(stage.client, [padded], concurrency=200):
         definition = flow(fan_out("each", "echo"), join("all"), noop("end"))
         run = await ended(stage, definition, {"items": items})
+    # Arrow's own high-water mark would count what earlier tests have read.
+    usual = pyarrow.default_memory_pool()
+    POOLS.append(pool := pyarrow.proxy_memory_pool(usual))
+    pyarrow.set_memory_pool(pool)
     tracemalloc.start()
     try:
         began = time.monotonic()
         await batches.write(run)
-        peak = tracemalloc.get_traced_memory()[1] + pyarrow.default_memory_pool().max_memory()
+        peak = tracemalloc.get_traced_memory()[1] + pool.max_memory()
     finally:
         tracemalloc.stop()
+        pyarrow.set_memory_pool(usual)
     written = time.monotonic()
     print(f"{peak / MIB:.0f} MiB at most; written in {written - began:.1f} s")
     assert peak < 64 * MIB

@@ -61,6 +61,8 @@ Global___Search: _TypeAlias = Search  # noqa: Y015
 
 @_typing.final
 class SearchWorkflowsRequest(_message.Message):
+    """Looks among runs."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     SEARCH_FIELD_NUMBER: _builtins.int
@@ -81,6 +83,8 @@ Global___SearchWorkflowsRequest: _TypeAlias = SearchWorkflowsRequest  # noqa: Y0
 
 @_typing.final
 class SearchWorkflowsResponse(_message.Message):
+    """One page of runs."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     TOTAL_FIELD_NUMBER: _builtins.int
@@ -105,6 +109,8 @@ Global___SearchWorkflowsResponse: _TypeAlias = SearchWorkflowsResponse  # noqa: 
 
 @_typing.final
 class SearchTasksRequest(_message.Message):
+    """Looks among attempts."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     SEARCH_FIELD_NUMBER: _builtins.int
@@ -125,6 +131,8 @@ Global___SearchTasksRequest: _TypeAlias = SearchTasksRequest  # noqa: Y015
 
 @_typing.final
 class SearchTasksResponse(_message.Message):
+    """One page of attempts."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     TOTAL_FIELD_NUMBER: _builtins.int

@@ -7,6 +7,8 @@ import pytest
 from stretto import CompileError, workflow
 
 AROUND = """
+from pydantic import field_validator
+
 @task
 def untyped(): ...
 
@@ -21,6 +23,21 @@ class Order:
 
     @property
     def total(self): ...
+
+@dataclass
+class Tidied:
+    n: int
+
+    def __post_init__(self): ...
+
+class Vetted(BaseModel):
+    n: int
+    _positive = field_validator("n")(lambda n: abs(n))
+
+@workflow
+def child() -> None: ...
+
+urgent = child.with_options(priority=9)
 
 @workflow
 def flow(n: int, xs: list[int], box: Box, order: Order) -> None:
@@ -68,6 +85,13 @@ BODIES = {
     "sleep(0.5) #": "whole seconds",
     "wait_for_signal('go')\nwait_for_signal('go') #": "another name",
     "wait_for_signal('go', int) #": "Name a dataclass",
+    "sleep(timedelta(day=1)) #": "Change the timedelta's arguments",
+    "f'{sum([n / 2])}' #": "multiply by `1.0`",
+    "n in {1: 'a', 'b': 'c'} #": "Use str or int keys",
+    "Tidied(n) #": "Build it in a @task",
+    "Vetted(n=n) #": "Build it in a @task",
+    "Tag(True) #": "fields of Tag by name",
+    "urgent() #": "Call child itself",
     "yield n #": "Move it into a @task",
 }
 WHOLE = {
@@ -77,6 +101,7 @@ WHOLE = {
     "@workflow\ndef flow(*n: int) -> None: ... #": "Take a list",
     "@workflow\ndef flow(n: Box | Pair) -> None: ... #": "Change its annotations",
     "@workflow(settings={'tasks': []})\ndef flow() -> None: ... #": "Remove it from `settings`",
+    "@workflow(settings={'timeoutSecond': 1})\ndef flow() -> None: ... #": "'timeoutSeconds'?",
     "@workflow(version=-1)\ndef flow() -> None: ... #": "version",
     "@workflow\ndef flow() -> None: #\n    try:\n"
     + "        mix(1)\n" * 40

@@ -7,7 +7,7 @@ from typing import TypedDict
 import pytest
 from pydantic import BaseModel, Field
 
-from stretto import Worker, WorkflowFailed, task
+from stretto import TaskTrial, Worker, WorkflowFailed, task
 
 
 class Crew(TypedDict):
@@ -70,3 +70,10 @@ async def test_a_wrong_type_fails_for_good_and_names_its_place(stage):
             await call(stage, best, movie=MOVIE | change, verdict={"country": "X"})
     with pytest.raises(WorkflowFailed, match=r"result of 'careless' is not Crew.*\$.director"):
         await call(stage, careless)
+
+
+async def test_a_null_or_a_number_as_text_fails_with_a_remedy():
+    for given, remedy in [(None, "check its path"), ("7", "widen the parameter's annotation")]:
+        result = await TaskTrial(best).run(movie=given, verdict={"country": "X"})
+        assert result.status == "FAILED_WITH_TERMINAL_ERROR"
+        assert remedy in result.reason

@@ -4,7 +4,6 @@ from stretto._blocking import BlockingClient, BlockingRun
 from stretto._calls.searches import Found, TaskHit, WorkflowHit
 from stretto._calls.starts import Mock
 from stretto._client import Client, Run
-from stretto._compiler.definition import workflow
 from stretto._compiler.refusals import CompileError
 from stretto._context import CallBackLater, TaskContext, TerminalError, current_task
 from stretto._credentials import Tls
@@ -22,7 +21,7 @@ from stretto._steps import all_of, awaited, fork, parallel_map, sleep, wait_for_
 from stretto._tasks import Task, task
 from stretto._trial import TaskTrial, TrialResult
 from stretto._worker import Worker
-from stretto._workflows import TaskStub, TypedWorkflow, task_stub
+from stretto._workflows import TaskStub, TypedWorkflow, task_stub, workflow
 from stretto_model.errors import (
     AlreadyExists,
     Exhausted,

@@ -14,6 +14,9 @@ from stretto_model.limits import MAX_NAME_LENGTH
 P = ParamSpec("P")
 T = TypeVar("T")
 
+_FOR_NULL = "Wiring gives null for what is missing, so check its path, or give it a default."
+_FOR_MISMATCH = "Send that type, or widen the parameter's annotation."
+
 
 class Task(Generic[P, T]):
     """What `@task` returns. Calling it calls the function, so tests need no server."""
@@ -63,8 +66,9 @@ class Task(Generic[P, T]):
                 except Mismatch as error:
                     # Wiring gives null for what is missing, which is what a default is for.
                     if value is not None or name in self._required:
+                        remedy = _FOR_NULL if value is None else _FOR_MISMATCH
                         raise TerminalError(
-                            f"The input {name!r} of {self.name!r} {error}"
+                            f"The input {name!r} of {self.name!r} {error}. {remedy}"
                         ) from None
             elif self._takes_all:
                 arguments[name] = value

@@ -1,7 +1,7 @@
-"""What `@workflow` and `@task_stub` return."""
+"""`@workflow` and `@task_stub`, and what they return."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from copy import copy
 from functools import update_wrapper
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, Unpack, overload
@@ -81,6 +81,33 @@ class TypedWorkflow(Generic[P, T]):
         except Mismatch as error:
             raise InvalidArgument(f"The result of {self.name!r} {error}") from None
         return result
+
+
+@overload
+def workflow(function: Callable[P, T], /) -> TypedWorkflow[P, T]: ...
+@overload
+def workflow(
+    name: str | None = None, /, *, version: int = 1, settings: Mapping[str, Any] | None = None
+) -> Callable[[Callable[P, T]], TypedWorkflow[P, T]]: ...
+def workflow(
+    target: Callable[P, T] | str | None = None,
+    /,
+    *,
+    version: int = 1,
+    settings: Mapping[str, Any] | None = None,
+) -> TypedWorkflow[P, T] | Callable[[Callable[P, T]], TypedWorkflow[P, T]]:
+    """Compiles a function to a Conductor definition, or raises CompileError.
+
+    `settings` are further fields of the definition, such as `timeoutSeconds`.
+    """
+    # Here, so that programs with no typed workflow do not pay for loading it.
+    from stretto._compiler.definition import compile_workflow
+
+    def decorate(function: Callable[P, T]) -> TypedWorkflow[P, T]:
+        name = target if isinstance(target, str) else function.__name__
+        return compile_workflow(function, name, version, dict(settings or {}))
+
+    return decorate(target) if callable(target) else decorate
 
 
 class TaskStub(Generic[P, T]):

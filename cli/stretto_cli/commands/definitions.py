@@ -14,8 +14,6 @@ from stretto_cli.files import is_workflow, read_definitions
 from stretto_cli.output import print_json, say, show
 from stretto_cli.running import perform
 from stretto_model import payloads
-from stretto_model.event_handlers import check_event_handler
-from stretto_model.validation import check_task_definition, check_workflow
 
 
 @connected
@@ -87,6 +85,10 @@ async def register_one(
 
 
 def _check_for(definition: dict[str, Any]) -> Callable[[bytes], object]:
+    # Here, since they are slow to load and most commands check nothing.
+    from stretto_model.event_handlers import check_event_handler
+    from stretto_model.validation import check_task_definition, check_workflow
+
     if is_event_handler(definition):
         return check_event_handler
     return check_workflow if is_workflow(definition) else check_task_definition

@@ -1,5 +1,6 @@
 """Reaching into values, and building records."""
 
+import inspect
 import re
 from enum import Enum
 from typing import Any
@@ -18,6 +19,7 @@ from stretto._compiler.values import (
     may_fail,
     script,
 )
+from stretto._wire import is_model
 
 _EMPTY_CONTAINERS = (list, dict, set, tuple, frozenset)
 
@@ -107,20 +109,41 @@ def as_list(value: Value) -> Value:
     if isinstance(value, Wire) and value.kind.within("list", "set"):
         return Wire(value.path, kind)
     if not value.kind.within("list", "set"):
-        return script("list({})", kind, value)
+        return script("list({})", kind, keys_in_order(value) or value)
     return value if value.kind.within("list") else script("{}", kind, value, safe=True)
 
 
+def keys_in_order(value: Value) -> Value | None:
+    """A dict's keys, taken before JavaScript moves those that look like integers to the front."""
+    if not value.kind.within("dict", "none"):
+        return None
+    match value:
+        case Wire(path):
+            return Wire(f"{path}.keys()", ANY)
+        case Known(given) if given is not None:
+            return Known(list(as_json(value)))
+        case Fields(fields) if not may_fail(value):
+            return Known(list(fields))
+    return None
+
+
 def construct(owner: Any, positional: list[Value], named: dict[str, Value]) -> Value:
-    """A record as the JSON that it would be sent as. Its own code runs only where it is read."""
+    """A record as the JSON that it would be sent as."""
+    if _has_own_code(owner):
+        raise Refusal(
+            f"{owner.__name__} runs code of its own when it is built, which a workflow cannot. "
+            "Build it in a @task."
+        )
     fields = fields_of(owner)
+    parameters = inspect.signature(owner).parameters.values()
+    by_position = [each.name for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD]
     names = {field.key: name for name, field in fields.items()} | {name: name for name in fields}
-    given = dict(zip(fields, positional, strict=False))
+    given = dict(zip(by_position, positional, strict=False))
     for key, value in named.items():
         if key not in names or given.setdefault(names[key], value) is not value:
             raise Refusal(f"{owner.__name__} takes each of these once: {', '.join(fields)}.")
-    if len(positional) > len(fields):
-        raise Refusal(f"{owner.__name__} takes only: {', '.join(fields)}.")
+    if len(positional) > len(by_position):
+        raise Refusal(f"Pass the fields of {owner.__name__} by name: {', '.join(fields)}.")
     for name, field in fields.items():
         if name not in given:
             # A factory such as uuid4 would give every run the value that it gave at import.
@@ -131,3 +154,15 @@ def construct(owner: Any, positional: list[Value], named: dict[str, Value]) -> V
     if (config := getattr(owner, "__struct_config__", None)) and config.tag_field:
         built[config.tag_field] = Known(config.tag)
     return Fields(built, Kind(owner))
+
+
+def _has_own_code(owner: Any) -> bool:
+    hooks = getattr(owner, "__pydantic_decorators__", None)
+    if hooks and (hooks.field_validators or hooks.model_validators):
+        return True
+    if is_model(owner):
+        return bool(owner.__pydantic_custom_init__ or owner.__pydantic_post_init__)
+    # What `dataclass` generates has no file.
+    code = getattr(owner.__init__, "__code__", None)
+    is_written = code and not hooks and not code.co_filename.startswith("<")
+    return bool(is_written) or hasattr(owner, "__post_init__")

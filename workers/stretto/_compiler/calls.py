@@ -11,7 +11,7 @@ from typing_extensions import is_typeddict
 from stretto import _steps
 from stretto._compiler import access, expressions, library, parallel, waits
 from stretto._compiler.graph import Graph
-from stretto._compiler.kinds import ANY, Kind, fields_of, shape_of
+from stretto._compiler.kinds import ANY, Kind, fields_of, is_object, shape_of
 from stretto._compiler.refusals import Refusal
 from stretto._compiler.values import Fields, Known, Unusable, Value, Wire, script
 from stretto._tasks import Task
@@ -113,6 +113,8 @@ def _apply(
 def inputs_of(
     graph: Graph, callee: Callee, positional: list[Value], named: dict[str, Value]
 ) -> dict[str, Value]:
+    if isinstance(callee, TypedWorkflow) and callee.options != {"version": callee.version}:
+        raise Refusal(f"Only a client's start takes `with_options`. Call {callee.name} itself.")
     signature = inspect.signature(callee.function)
     try:
         given = signature.bind(*positional, **named).arguments
@@ -156,8 +158,8 @@ class Result:
     @classmethod
     def of(cls, callee: Callee) -> "Result":
         kind = Kind(annotations_of(callee.function).get("return", Any))
-        is_object = not kind.shapes.isdisjoint(("record", "dict", "any"))
-        return cls(kind, isinstance(callee, TypedWorkflow) or not is_object, callee.name)
+        may_be_object = "any" in kind.shapes or any(map(is_object, kind.options))
+        return cls(kind, isinstance(callee, TypedWorkflow) or not may_be_object, callee.name)
 
     @property
     def is_never_empty(self) -> bool:
@@ -165,7 +167,7 @@ class Result:
 
     def read(self, output: Value) -> Value:
         kind = self.kind
-        if self.is_wrapped or kind.within("record", "dict"):
+        if self.is_wrapped or all(map(is_object, kind.options)):
             key = ".result" if self.is_wrapped else ""
             if isinstance(output, Wire):
                 return Wire(output.path + key, kind)
@@ -186,4 +188,4 @@ def _is_never_empty(option: Any) -> bool:
         return bool(fields_of(option))
     if shape_of(option) == "dict":
         return bool(getattr(origin, "__required_keys__", ()))
-    return shape_of(option) not in ("none", "any")
+    return shape_of(option) not in ("none", "any") and not is_object(option)

@@ -1,4 +1,4 @@
-"""`@workflow`: finds a function's source, and compiles it at import."""
+"""Finds a function's source, and compiles it to a checked definition."""
 
 import ast
 import builtins
@@ -8,7 +8,7 @@ from collections import ChainMap
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any, ParamSpec, TypeVar, overload
+from typing import Any, ParamSpec, TypeVar
 
 from stretto._compiler import expressions, statements
 from stretto._compiler.access import member
@@ -30,41 +30,22 @@ T = TypeVar("T")
 _COMPILED = {"name", "version", "tasks", "variables", "inputTemplate", "outputParameters"}
 
 
-@overload
-def workflow(function: Callable[P, T], /) -> TypedWorkflow[P, T]: ...
-@overload
-def workflow(
-    name: str | None = None, /, *, version: int = 1, settings: Mapping[str, Any] | None = None
-) -> Callable[[Callable[P, T]], TypedWorkflow[P, T]]: ...
-def workflow(
-    target: Callable[P, T] | str | None = None,
-    /,
-    *,
-    version: int = 1,
-    settings: Mapping[str, Any] | None = None,
-) -> TypedWorkflow[P, T] | Callable[[Callable[P, T]], TypedWorkflow[P, T]]:
-    """Compiles a function to a Conductor definition, or raises CompileError.
-
-    `settings` are further fields of the definition, such as `timeoutSeconds`.
-    """
-
-    def decorate(function: Callable[P, T]) -> TypedWorkflow[P, T]:
-        name = target if isinstance(target, str) else function.__name__
-        code = inspect.unwrap(function).__code__
-        source = None
-        try:
-            source = _source_of(function)
-            compiled = _declare(function, name, version)
-            _compile(compiled, source, dict(settings or {}))
-        except Refusal as refusal:
-            line = source.lineno if source else code.co_firstlineno
-            raise CompileError(code.co_filename, line, str(refusal)) from None
-        except CompileError as error:
-            # The compiler's own frames would bury the message.
-            raise error.with_traceback(None) from None
-        return compiled
-
-    return decorate(target) if callable(target) else decorate
+def compile_workflow(
+    function: Callable[P, T], name: str, version: int, settings: Json
+) -> TypedWorkflow[P, T]:
+    code = inspect.unwrap(function).__code__
+    source = None
+    try:
+        source = _source_of(function)
+        compiled = _declare(function, name, version)
+        _compile(compiled, source, settings)
+    except Refusal as refusal:
+        line = source.lineno if source else code.co_firstlineno
+        raise CompileError(code.co_filename, line, str(refusal)) from None
+    except CompileError as error:
+        # The compiler's own frames would bury the message.
+        raise error.with_traceback(None) from None
+    return compiled
 
 
 @lru_cache(maxsize=8)
@@ -119,9 +100,11 @@ def _compile(compiled: TypedWorkflow[..., Any], source: ast.FunctionDef, setting
     definition |= input_fields(compiled) | {"tasks": tasks, "outputParameters": {"result": output}}
     compiled.definition, compiled.callees = definition | settings, graph.callees
     try:
-        check_workflow(payloads.encode(compiled.definition))
+        checked = check_workflow(payloads.encode(compiled.definition))
     except InvalidDefinition as error:
         raise Refusal(_explain(error)) from None
+    if idle := [each for each in checked.warnings if each.place in settings]:
+        raise Refusal(f"Change `{idle[0].place}` in `settings`. {idle[0].message}")
 
 
 def _outer(compiled: TypedWorkflow[..., Any]) -> Mapping[str, Any]:

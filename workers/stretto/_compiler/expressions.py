@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from stretto._compiler import access, calls, kinds, operators
 from stretto._compiler.graph import Graph, Label, unset
-from stretto._compiler.kinds import STR, Kind, union
+from stretto._compiler.kinds import Kind, union
 from stretto._compiler.refusals import Refusal
 from stretto._compiler.values import (
     Fields,
@@ -204,7 +204,7 @@ def _dictionary(graph: Graph, source: ast.Dict) -> Value:
     if len(constants) < len(keys) or not all(type(as_json(key)) in (str, int) for key in constants):
         raise Refusal("A dict here needs constant keys and no `**`. Build others in a @task.")
     values = in_order(graph, source.values)
-    key_kind = union(each.kind for each in constants) if constants else STR
+    key_kind = union(each.kind for each in constants)
     kind = kinds.dict_of(key_kind, union(each.kind for each in values))
     return Fields({str(as_json(k)): each for k, each in zip(constants, values, strict=True)}, kind)
 

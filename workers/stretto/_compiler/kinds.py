@@ -139,6 +139,16 @@ def shape_of(option: Any) -> Shape:
     return next((shape for base, shape in _BASES if issubclass(origin, base)), "opaque")
 
 
+def is_object(option: Any) -> bool:
+    """Whether its JSON is one, even if a workflow cannot read its fields."""
+    origin = get_origin(option) or option
+    if config := getattr(origin, "__struct_config__", None):
+        return not config.array_like
+    if getattr(origin, "__pydantic_root_model__", False):
+        return all(map(is_object, _options(origin.model_fields["root"].annotation)))
+    return shape_of(option) in ("record", "dict") or hasattr(origin, "__attrs_attrs__")
+
+
 def _keeps_every_field(owner: type) -> bool:
     """Whether its JSON is an object with a key for each."""
     if config := getattr(owner, "__struct_config__", None):

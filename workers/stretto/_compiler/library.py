@@ -75,7 +75,11 @@ def _timedelta(*positional: Value, **named: Value) -> Value:
             raise Refusal("A timedelta here takes constants. Pass a number of seconds instead.")
         return value.value
 
-    return Known(timedelta(*map(constant, positional), **{k: constant(named[k]) for k in named}))
+    try:
+        given = timedelta(*map(constant, positional), **{k: constant(named[k]) for k in named})
+    except (TypeError, ValueError, OverflowError) as error:
+        raise Refusal(f"Change the timedelta's arguments: {error}.") from None
+    return Known(given)
 
 
 FUNCTIONS: dict[Any, Callable[..., Value]] = {
@@ -107,13 +111,20 @@ def _get(owner: Value, key: Value, default: Value | None = None, /) -> Value:
     return script("lookUp({}, {}, {})", kind | default.kind, owner, key, default)
 
 
+def _entries(owner: Value) -> Value:
+    if keys := access.keys_in_order(owner):
+        return script("entries({}, {})", ANY, owner, keys)
+    return script("Object.entries(dict({}))", ANY, owner)
+
+
 def _values(owner: Value, /) -> Value:
-    return script("Object.values(dict({}))", kinds.list_of(owner.kind.element()), owner)
+    kind = kinds.list_of(owner.kind.element())
+    return script("{}.map((each) => each[1])", kind, _entries(owner))
 
 
 def _items(owner: Value, /) -> Value:
     pair = kinds.tuple_of(as_list(owner).kind.element(), owner.kind.element())
-    return script("Object.entries(dict({}))", kinds.list_of(pair), owner)
+    return script("{}", kinds.list_of(pair), _entries(owner))
 
 
 def _affix(method: str) -> Callable[..., Value]:

@@ -134,8 +134,11 @@ def compare(how: ast.cmpop, left: Value, right: Value) -> Value:
 def as_key(key: Value, container: Value) -> Value:
     """JSON writes the keys of a `dict[int, ...]` as text."""
     kind = container.kind
-    if not (kind.within("dict", "none") and kind.iterated().shapes == {"int"}):
+    keys = kind.iterated() if kind.within("dict", "none") else STR
+    if keys.shapes.isdisjoint(_NUMBERS):
         return key
+    if keys.shapes != {"int"}:
+        raise Refusal(f"JSON has only text keys. Use str or int keys, and not {keys}.")
     return Known(str(as_json(key))) if isinstance(key, Known) else text_of(key)
 
 
@@ -146,7 +149,7 @@ def calculate(how: ast.operator, left: Value, right: Value) -> Value:
     if isinstance(left, Known) and isinstance(right, Known):
         try:
             return Known(function(left.value, right.value))
-        except (ArithmeticError, TypeError):
+        except (ArithmeticError, LookupError, TypeError, ValueError):
             # Only a run that gets here fails.
             pass
     kind = left.kind | right.kind
@@ -179,8 +182,12 @@ def text_of(value: Value) -> Value:
     if value.kind.within("str"):
         return value
     require(value.kind, "print", *_PLAIN)
-    as_float = "float" in value.kind.shapes and "int" not in value.kind.shapes
-    form = "str({}, true)" if as_float else "str({})"
+    if {"int", "float"} <= value.kind.shapes:
+        raise Refusal(
+            "This may be an int or a float, and a workflow cannot tell 3 from 3.0 to print it. "
+            "Start a total from `0.0`, or multiply by `1.0`."
+        )
+    form = "str({}, true)" if "float" in value.kind.shapes else "str({})"
     return script(form, STR, value, safe="any" not in value.kind.shapes)
 
 

@@ -119,6 +119,9 @@ function list(x) {
 function dict(x) {
   return isDict(x) ? x : fail("TypeError", "a value is not a dict");
 }
+function entries(all, keys) {
+  return Object.keys(dict(all)).map((_, at) => [keys[at], all[keys[at]]]);
+}
 function item(all, key) {
   if (isDict(all)) return isIn(key, all) ? all[key] : fail("KeyError", String(key));
   const found = list(all).at(Number(key));

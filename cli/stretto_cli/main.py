@@ -3,7 +3,6 @@
 import os
 import sys
 import threading
-from importlib.metadata import version
 from typing import Annotated
 
 # gRPC reads this as it loads. Its own log repeats, less clearly, what the commands report.
@@ -55,6 +54,8 @@ app.add_typer(tokens.app, name="token")
 
 def _print_version(asked: bool) -> None:
     if asked:
+        from importlib.metadata import version
+
         print(version("stretto"))
         raise typer.Exit
 

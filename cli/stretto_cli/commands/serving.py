@@ -16,7 +16,6 @@ from stretto_access.tls import ServerTls
 from stretto_cli.commands import options
 from stretto_cli.commands.connection import Connection, connected
 from stretto_cli.engine import collect_garbage_less_often
-from stretto_cli.extensions import load_extensions
 from stretto_cli.files import load_tasks
 from stretto_cli.output import say
 from stretto_cli.running import log_to_stderr, perform, reported, until_stopped
@@ -86,6 +85,7 @@ def dev(
     from stretto_cli.archiving import dev_settings
     from stretto_cli.embedded import embedded_backends, serve_engine
     from stretto_cli.entrances import open_entrance
+    from stretto_cli.extensions import load_extensions
     from stretto_cli.topics import dev_topics, with_topics
 
     async def serve() -> None:

@@ -16,6 +16,7 @@ from stretto_control_plane.gauges import read_gauges
 from stretto_control_plane.listeners import Listeners
 from stretto_control_plane.logs import Logs
 from stretto_control_plane.namespaces import Namespaces
+from stretto_control_plane.overload import Overload
 from stretto_control_plane.queries import Queries
 from stretto_control_plane.repair import Repair
 from stretto_control_plane.retention import Retention
@@ -35,6 +36,7 @@ from stretto_model.definitions import EVENT, HTTP, KAFKA_PUBLISH, STATUS_LISTENE
 from stretto_model.extensions import SystemTask
 from stretto_model.payloads import JsonObject
 from stretto_model.statuses import TaskStatus
+from stretto_serving.intake import Intake
 from stretto_storage.ports import Backends
 from stretto_telemetry import hooks
 
@@ -69,7 +71,9 @@ class ControlPlane:
         self.lags = backends.lags
         self.queries = queries = Queries(backends, toolkit.blueprints, self._listeners, evaluators)
         self.browser = Browser(backends, toolkit.blueprints, evaluators)
-        self.starts = Starts(backends, toolkit, sender, queries)
+        self.intake = Intake()
+        self._overload = Overload(backends, self.dispatcher.lines, self.intake)
+        self.starts = Starts(backends, toolkit, sender, queries, self._overload)
         self.commands = Commands(sender, queries, toolkit.freezer, evaluators, backends.archive)
         self.namespaces = Namespaces(sender, queries)
         self.retention = Retention(backends, sender)
@@ -97,6 +101,7 @@ class ControlPlane:
         async with self._resources, asyncio.TaskGroup() as group:
             group.create_task(self.dispatcher.run())
             group.create_task(self._listeners.run())
+            group.create_task(self._overload.run())
             group.create_task(self.repair.run())
             group.create_task(self.retention.run())
             group.create_task(self.system_worker.run())

@@ -1,10 +1,11 @@
 """Starts runs."""
 
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from hashlib import blake2b
 
 from msgspec import Struct
 
+from stretto_control_plane.overload import Overload
 from stretto_control_plane.queries import Queries, RunDetails
 from stretto_control_plane.sender import Sender, request_id_or_new
 from stretto_evaluator.blueprint.slots import last_slot
@@ -39,15 +40,30 @@ class StartRequest(Struct):
 
 class Starts:
     def __init__(
-        self, backends: Backends, toolkit: Toolkit, sender: Sender, queries: Queries
+        self,
+        backends: Backends,
+        toolkit: Toolkit,
+        sender: Sender,
+        queries: Queries,
+        overload: Overload,
     ) -> None:
         self._backends = backends
         self._toolkit = toolkit
         self._sender = sender
         self._queries = queries
+        self._overload = overload
 
     async def start(self, namespace: str, request: StartRequest) -> tuple[RunKey, bool]:
-        """The run, and whether this request made it."""
+        """The run, and whether this request made it. An overloaded server refuses it."""
+        return await self._start(namespace, request, may_refuse=True)
+
+    async def start_for_a_run(self, namespace: str, request: StartRequest) -> tuple[RunKey, bool]:
+        """A run that was accepted must not fail for overload, so this one is never refused."""
+        return await self._start(namespace, request, may_refuse=False)
+
+    async def _start(
+        self, namespace: str, request: StartRequest, *, may_refuse: bool
+    ) -> tuple[RunKey, bool]:
         request_id, idempotency_key = _check(request), request.idempotency_key
         key, slot = RunKey(namespace, run_id_for(request_id)), 0
         if idempotency_key:
@@ -55,9 +71,11 @@ class Starts:
             key = RunKey(namespace, keyed_run_id(request.name, idempotency_key, slot))
         frozen = await self._freeze(key, request)
         command = _command(request, request_id, frozen)
-        while (answer := await self._sender.send(key, command)).spent:
-            slot += 1
-            key = RunKey(namespace, keyed_run_id(request.name, idempotency_key, slot))
+        size = len(request.input)
+        with self._overload.admit(namespace, frozen.name, size) if may_refuse else nullcontext():
+            while (answer := await self._sender.send(key, command)).spent:
+                slot += 1
+                key = RunKey(namespace, keyed_run_id(request.name, idempotency_key, slot))
         if frozen.may_be_rejected and answer.took_effect:
             run = await self._queries.until(key, lambda run: not run.queued)
             if run.reason == REJECTION:

@@ -76,6 +76,11 @@ class Exhausted(StrettoError):
 
     code = "EXHAUSTED"
 
+    def __init__(self, message: str, retry_seconds: int = 0) -> None:
+        """With `retry_seconds`, a server advises the caller to repeat the request after so long."""
+        super().__init__(message)
+        self.retry_seconds = retry_seconds
+
 
 class Unavailable(StrettoError):
     """A server or backend did not answer. The request may still take effect; repeat it."""

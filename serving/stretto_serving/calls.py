@@ -92,6 +92,9 @@ async def _abort(context: Context, error: BaseException) -> NoReturn:
     status.details.add().Pack(error_details_pb2.ErrorInfo(reason=error.code, domain="stretto"))
     if isinstance(error, errors.InvalidDefinition):
         status.details.add().Pack(_bad_request(error.problems))
+    elif isinstance(error, errors.Exhausted) and error.retry_seconds:
+        retry = error_details_pb2.RetryInfo(retry_delay={"seconds": error.retry_seconds})
+        status.details.add().Pack(retry)
     rich = rpc_status.to_status(status)
     await context.abort(rich.code, rich.details, rich.trailing_metadata)
 

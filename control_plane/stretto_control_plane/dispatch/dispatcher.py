@@ -32,7 +32,7 @@ _RENEWALS_PER_GRACE = 4
 class Dispatcher:
     def __init__(self, backends: Backends, clock: Clock = now_ms) -> None:
         self._backends = backends = backends.lean()
-        self._lines = Lines(backends.tasks)
+        self.lines = Lines(backends.tasks)
         self._handover = Handover(backends, clock)
         self._reports = Reports(backends, self._handover, clock)
         self._loader = Loader(backends.blobs, self._reports)
@@ -57,7 +57,7 @@ class Dispatcher:
         holder = (_OWN if own else _STREAM) + check_text("session_id", session_id, required=True)
         check_range("The number of held tasks", len(held), 0, 10 * MAX_WORKER_SLOTS)
         taker = Taker(namespace, check_text("worker_id", worker_id), holder)
-        session = Session(taker, held, self._lines, self._handover, self._reports, self._loader)
+        session = Session(taker, held, self.lines, self._handover, self._reports, self._loader)
         if older := self._sessions.get((namespace, holder)):
             older.supersede()
         self._sessions[namespace, holder] = session
@@ -80,7 +80,7 @@ class Dispatcher:
         check_range("wait_ms", wait_ms, 0, MAX_POLL_WAIT_MS)
         taker = Taker(namespace, check_text("worker_id", worker_id), POLLED)
         token = _POLL + secrets.token_hex(8)
-        ticket = Ticket(self._lines, namespace, token)
+        ticket = Ticket(self.lines, namespace, token)
         deadline = asyncio.get_running_loop().time() + wait_ms / 1000
         presence = Presence(namespace, f"{_POLL}{task_type}:{worker_id}", [task_type], worker_id)
         self._polls[token] = presence

@@ -3,10 +3,18 @@
 import asyncio
 from collections import OrderedDict
 from collections.abc import Container, Mapping
+from typing import NamedTuple
 
 from stretto_control_plane.dispatch.allocation import Depths
 from stretto_model.keys import TaskAddress
 from stretto_storage.ports import TaskQueues
+
+
+class Outflow(NamedTuple):
+    """What this process has lately taken from one queue."""
+
+    tasks: int
+    latest: list[TaskAddress]
 
 
 class Lines:
@@ -14,7 +22,19 @@ class Lines:
         self.queues = queues
         self.depths = Depths(queues)
         self._lines: dict[tuple[str, str], OrderedDict[Ticket, None]] = {}
+        self._outflows: dict[tuple[str, str], Outflow] = {}
         queues.on_ready(self.call_next)
+
+    def note_taken(self, namespace: str, taken: Mapping[str, list[TaskAddress]]) -> None:
+        for name, addresses in taken.items():
+            before = self._outflows.get((namespace, name))
+            tasks = len(addresses) + (before.tasks if before else 0)
+            self._outflows[namespace, name] = Outflow(tasks, addresses)
+
+    def take_outflows(self) -> dict[tuple[str, str], Outflow]:
+        """By namespace and queue, since the last call."""
+        outflows, self._outflows = self._outflows, {}
+        return outflows
 
     def join(self, ticket: "Ticket", task_type: str) -> None:
         self._lines.setdefault((ticket.namespace, task_type), OrderedDict())[ticket] = None
@@ -72,6 +92,7 @@ class Ticket:
         except BaseException:
             self._pass_on(set(wanted))
             raise
+        self._lines.note_taken(self.namespace, taken)
         leased = [address for addresses in taken.values() for address in addresses]
         full = len(leased) == total
         if unfinished := {n for n in wanted if full or len(taken.get(n, ())) == wanted[n]}:

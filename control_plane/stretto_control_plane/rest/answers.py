@@ -46,7 +46,10 @@ def refusal(error: errors.StrettoError) -> Response:
     body = Error(status, str(error), retryable=status in (429, 503), code=error.code)
     if isinstance(error, errors.InvalidDefinition):
         body.validation_errors = [ValidationError(p.place, p.message) for p in error.problems]
-    return json(body, status)
+    response = json(body, status)
+    if isinstance(error, errors.Exhausted) and error.retry_seconds:
+        response.headers["Retry-After"] = str(error.retry_seconds)
+    return response
 
 
 async def streamed(pieces: AsyncIterator[bytes]) -> Response:

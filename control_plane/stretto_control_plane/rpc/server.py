@@ -1,6 +1,7 @@
 """The control plane's gRPC server."""
 
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 from stretto_control_plane import roles
 from stretto_control_plane.plane import ControlPlane
@@ -25,13 +26,18 @@ _SERVICES = [
 ]
 
 
-def serve_grpc(
+@asynccontextmanager
+async def serve_grpc(
     plane: ControlPlane, entrance: Entrance, port: int, drain_seconds: float
-) -> AbstractAsyncContextManager[str]:
+) -> AsyncIterator[str]:
     server = new_server(entrance, roles.RPCS)
     definitions_pb2_grpc.add_DefinitionServiceServicer_to_server(DefinitionService(plane), server)
     workflows_pb2_grpc.add_WorkflowServiceServicer_to_server(WorkflowService(plane), server)
     tasks_pb2_grpc.add_TaskServiceServicer_to_server(TaskService(plane), server)
     search_pb2_grpc.add_SearchServiceServicer_to_server(SearchService(plane), server)
     namespaces_pb2_grpc.add_NamespaceServiceServicer_to_server(NamespaceService(plane), server)
-    return serving(server, _SERVICES, entrance, port, plane.problem, drain_seconds)
+    async with (
+        plane.intake.watching(server),
+        serving(server, _SERVICES, entrance, port, plane.problem, drain_seconds) as address,
+    ):
+        yield address

@@ -173,7 +173,7 @@ class Events:
                 correlation_id=arguments.correlation_id,
                 task_to_domain=arguments.task_to_domain or event.message.get("taskToDomain") or {},
             )
-            key, _ = await self._starts.start(event.namespace, request)
+            key, _ = await self._starts.start_for_a_run(event.namespace, request)
             return f"started {key.id}"
         if kind == event_handlers.TERMINATE_WORKFLOW:
             key = run_key(event.namespace, arguments.workflow_id)

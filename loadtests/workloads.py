@@ -44,8 +44,12 @@ async def checked_sequence(driver: Driver, length: int, first: int = 0) -> list[
     """Run one sequence, check its output and return its handlers' start times."""
     began = time.monotonic()
     output = await driver.run_sequence(length, {"i": first, "text": TEXT})
-    ended = time.monotonic()
+    return check_sequence(output, length, first, began, time.monotonic())
 
+
+def check_sequence(
+    output: Json, length: int, first: int, began: float, ended: float
+) -> list[float]:
     starts = output.get("starts")
     if not (
         output == {"next": first + length, "text": TEXT, "starts": starts}
@@ -67,8 +71,11 @@ async def checked_fan_out(driver: Driver, width: int) -> tuple[float, float]:
     began = time.monotonic()
     unchecked = await driver.run_fan_out(inputs)
     ended = time.monotonic()
+    check_fan_out(list(unchecked), width, began, ended)
+    return began, ended
 
-    outputs = list(unchecked)
+
+def check_fan_out(outputs: list[Json], width: int, began: float, ended: float) -> None:
     if len(outputs) != width:
         raise WrongResultError(f"A fan-out of {width} tasks gave {len(outputs)} outputs.")
     for index, output in enumerate(outputs):
@@ -82,7 +89,6 @@ async def checked_fan_out(driver: Driver, width: int) -> tuple[float, float]:
                 f"Task {index} of a fan-out should give next={index + 1}, text={TEXT!r} and a "
                 f"start time between {began} and {ended}, but gave {output!r:.500}"
             )
-    return began, ended
 
 
 async def chain(driver: Driver, seconds: float) -> Metrics:

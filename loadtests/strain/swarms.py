@@ -1,0 +1,118 @@
+"""The scenarios that Locust runs. It has its own process, since it patches Python's I/O."""
+
+import asyncio
+import json
+import os
+import sys
+from argparse import Namespace
+from typing import ClassVar
+
+from processes import ROOT
+from strain.reports import Report, percentiles
+from strain.site import Site
+from strain.tenants import FLOODING, FLOODING_STARTS_PER_SECOND
+
+_MOST_SLOWDOWN = 3
+# For the runs that are under way when the time is up.
+_DRAIN_SECONDS = 120
+
+
+async def swarm(site: Site, scenario: str, users: int, *limits: str, **settings: int) -> Report:
+    """Runs locustfiles/`scenario`.py until `limits` or its own users end it."""
+    folder = ROOT / "loadtests"
+    tally = site.folder / f"{scenario}.json"
+    tally.unlink(missing_ok=True)
+    locust = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-m", "locust", "-f", folder / "locustfiles" / f"{scenario}.py"),
+        *("--headless", "--only-summary", "--host", site.address, "--tally", tally),
+        *(f"--users={users}", f"--spawn-rate={users}", *limits),
+        *(f"--{name}={value}" for name, value in settings.items()),
+        env={"PYTHONPATH": str(folder), "PATH": os.environ.get("PATH", os.defpath)},
+        cwd=site.folder,
+        stdin=asyncio.subprocess.DEVNULL,
+        stdout=sys.__stderr__,
+    )
+    try:
+        status = await locust.wait()
+    finally:
+        if locust.returncode is None:
+            locust.kill()
+    if not tally.exists():
+        return Report({}, [f"Locust ended with status {status}, and gave no figures."])
+    found = json.loads(tally.read_text())
+    figures = found["counts"] | {f"{name}_ms": percentiles(ms) for name, ms in found["ms"].items()}
+    problems = found["problems"] or ([f"Locust ended with status {status}."] if status else [])
+    return Report(figures | {"memory_MiB": site.memory_mib()}, problems)
+
+
+def _lasting(seconds: int) -> tuple[str, ...]:
+    return f"--run-time={seconds}", f"--stop-timeout={_DRAIN_SECONDS}"
+
+
+class Wide:
+    """Locust: workflows that fan out to many tasks and join them."""
+
+    OPTIONS: ClassVar = {
+        "tasks": (30_000, "in each workflow"),
+        "users": (1, "how many run at once"),
+        "rounds": (3, "workflows for each user"),
+        "timeout": (1800, "seconds after which a result is missing"),
+    }
+
+    async def run(self, site: Site, options: Namespace) -> Report:
+        site.serve()
+        sizes = {"width": options.tasks, "rounds": options.rounds}
+        return await swarm(site, "wide", options.users, f"--run-time={options.timeout}", **sizes)
+
+
+class Small:
+    """Locust: many workflows of 10 tasks in a row."""
+
+    OPTIONS: ClassVar = {"users": (100, "how many run at once"), "seconds": (30, "how long")}
+
+    async def run(self, site: Site, options: Namespace) -> Report:
+        site.serve()
+        return await swarm(site, "small", options.users, *_lasting(options.seconds))
+
+
+class Streams:
+    """Locust: small workflows, one at a time, beside many workers' streams that get no task."""
+
+    OPTIONS: ClassVar = {"streams": (2_000, "how many"), "seconds": (30, "how long")}
+
+    async def run(self, site: Site, options: Namespace) -> Report:
+        site.serve()
+        limit = f"--run-time={options.seconds + 5 * _DRAIN_SECONDS}"
+        sizes = {"streams": options.streams, "seconds": options.seconds}
+        return await swarm(site, "streams", 1, limit, **sizes)
+
+
+class Tenants:
+    """Locust: a quiet tenant through the router, alone and then beside one that floods it."""
+
+    OPTIONS: ClassVar = {
+        "flooders": (50, "users who start workflows as fast as they are let"),
+        "seconds": (30, "of each half"),
+        "warm_up": (15, "seconds of small workflows first"),
+    }
+
+    async def run(self, site: Site, options: Namespace) -> Report:
+        site.route()
+        site.serve()
+        site.serve(FLOODING)
+        warming = await swarm(site, "small", options.flooders, *_lasting(options.warm_up))
+        limit = f"--run-time={2 * options.seconds + 5 * _DRAIN_SECONDS}"
+        sizes = {"flooders": options.flooders, "seconds": options.seconds}
+        report = await swarm(site, "tenants", 1, limit, **sizes)
+        report.problems += warming.problems
+        if not report.problems:
+            alone, flooded = (report.figures[f"{n}_end_to_end_ms"] for n in ("alone", "flooded"))
+            report.figures |= {
+                "quota_of_starts_per_second": FLOODING_STARTS_PER_SECOND,
+                "quiet_p99_flooded_over_alone": round(flooded["p99"] / alone["p99"], 2),
+                "target_at_most": _MOST_SLOWDOWN,
+            }
+        return report
+
+
+SWARMS = {"wide": Wide(), "small": Small(), "streams": Streams(), "tenants": Tenants()}

@@ -17,6 +17,8 @@ from stretto import BlockingClient, BlockingRun, StrettoError
 from workloads import CHAIN_LENGTH, TEXT, WrongResultError, check_sequence
 
 grpc.experimental.gevent.init_gevent()
+# Each waiting call, and each channel with streams, takes one of these threads. The default is 10.
+gevent.get_hub().threadpool.maxsize = 10_000
 
 _MOST_PROBLEMS = 20
 

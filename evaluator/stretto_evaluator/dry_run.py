@@ -113,14 +113,14 @@ class DryRun:
         self._trials[key] = trial
         self._at(0, Signal(key, ASKING, command=await self._start(trial)))
         while self._events:
-            if time.monotonic() > self._deadline or len(self._rows.tasks) > MAX_TASKS:
-                raise LimitExceeded(
-                    f"A dry run may take {MAX_SECONDS} s and {MAX_TASKS:,} tasks. Try less input."
-                )
             due, _, signal, write = heapq.heappop(self._events)
             if write or due <= self._now or self._may_skip_to(signal):
                 self._now = max(self._now, due)
                 await self._happen(signal, write)
+            if time.monotonic() > self._deadline or len(self._rows.tasks) > MAX_TASKS:
+                raise LimitExceeded(
+                    f"A dry run may take {MAX_SECONDS} s and {MAX_TASKS:,} tasks. Try less input."
+                )
         return await self._report()
 
     async def _start(self, trial: Trial) -> Start:

@@ -77,6 +77,7 @@ def test_a_limit_of_definitions_and_names(limit, attempt):
 
 async def check_edges(edges):
     for name, (limit, attempt) in edges.items():
+        print("Trying the limit on", name)
         await attempt(limit)
         with pytest.raises((InvalidArgument, WorkflowFailed, grpc.RpcError)) as caught:
             await attempt(limit + 1)

@@ -1,7 +1,7 @@
 """The whole engine in one process, on SQLite and in-process queues."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -84,12 +84,15 @@ async def serve_engine(
     extensions: Extensions | None = None,
     entrance: Entrance | None = None,
     webhook_secrets: Mapping[str, str] | None = None,
+    http_networks: Sequence[str] = (),
 ) -> AsyncIterator[tuple[str, str]]:
     """Gives the gRPC and HTTP addresses."""
     entrance = entrance or Entrance()
     async with open_toolkit(backends.catalog, extensions or Extensions()) as toolkit:
-        # A developer's HTTP tasks call services on the same machine.
-        rule = AddressRule(allow_private=True)
+        # A developer's HTTP tasks call services on the same machine. A tenant's must not, since
+        # what listens there, such as the metrics, trusts whoever can reach it.
+        is_open = not (entrance.guard.has_tokens or http_networks)
+        rule = AddressRule(allow_private=is_open, allowed=tuple(http_networks))
         plane = ControlPlane(
             backends, toolkit, Desk(backends, toolkit), Repair(backends), rule, webhook_secrets
         )

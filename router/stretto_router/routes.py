@@ -49,6 +49,9 @@ class Routes:
                 "Try again later.",
                 _CLOSED_RETRY_SECONDS,
             )
+        if kind.streams:
+            # Here so that a refusal uses up nothing, and in `connect` for those that come at once.
+            tenant.quotas.check_streams(tenant.settings, len(tenant.streams))
         tenant.quotas.count(tenant.settings, starts=kind.starts)
 
     async def connect(

@@ -57,7 +57,8 @@ class EngineTelemetry:
             is_first = progress is not None and progress.deliveries == 1
             due = min(task.available_at, now) if is_first else now
             if is_first:
-                self._instruments.dispatch_latency.record((now - due) / 1000, labels)
+                series = self._instruments.names.bounded(labels)
+                self._instruments.dispatch_latency.record((now - due) / 1000, series)
             if task.traceparent:
                 span = self._tracer.start_span(
                     f"dispatch {task.task_type}",
@@ -145,10 +146,11 @@ class EngineTelemetry:
                     waited = max(now - outcome.ended_at / 1000, 0)
                     meters.evaluation_latency.record(waited, {NAMESPACE: namespace})
         for (namespace, name), count in started.items():
-            meters.workflows_started.add(count, {NAMESPACE: namespace, "workflow": name})
+            labels = {NAMESPACE: namespace, "workflow": name}
+            meters.workflows_started.add(count, meters.names.bounded(labels))
         for (namespace, name, status), count in ended.items():
             labels = {NAMESPACE: namespace, "workflow": name, "status": status}
-            meters.workflows_ended.add(count, labels)
+            meters.workflows_ended.add(count, meters.names.bounded(labels))
         for (namespace, status), count in tasks.items():
             meters.tasks_ended.add(count, {NAMESPACE: namespace, "status": status})
         for committed, count in Counter(stands).items():

@@ -11,6 +11,7 @@ from typing import Any
 from opentelemetry import trace
 from opentelemetry.sdk.metrics import AlwaysOffExemplarFilter, MeterProvider
 from opentelemetry.sdk.metrics.export import MetricReader, PeriodicExportingMetricReader
+from opentelemetry.sdk.metrics.view import View
 from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
@@ -18,6 +19,7 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from stretto_telemetry import engine_hooks, hooks
 from stretto_telemetry.engine import EngineTelemetry
 from stretto_telemetry.instruments import Instruments
+from stretto_telemetry.series import MAX_SERIES
 from stretto_telemetry.servers import ServerObserver
 from stretto_telemetry.settings import Endpoint, Settings
 
@@ -46,7 +48,8 @@ async def exporting(settings: Settings, service: str) -> AsyncIterator[None]:
     async with AsyncExitStack() as stack:
         if settings.endpoint:
             readers.append(await _scraped_reader(settings.endpoint, stack))
-        metrics = MeterProvider(readers, resource, AlwaysOffExemplarFilter(), False)
+        views = [View(meter_name=_SCOPE, aggregation_cardinality_limit=MAX_SERIES)]
+        metrics = MeterProvider(readers, resource, AlwaysOffExemplarFilter(), False, views)
         instruments = Instruments(metrics.get_meter(_SCOPE))
         hooks.observer = ServerObserver(tracer, instruments)
         engine_hooks.observer = EngineTelemetry(tracer, instruments)

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 import grpc
+from google.protobuf import descriptor_pool
 
 from stretto_telemetry.calls import UNKNOWN, Call
 from stretto_telemetry.spans import TRACEPARENT
@@ -27,7 +28,7 @@ class Interceptor(grpc.aio.ServerInterceptor):
         details = handler_call_details
         if not details.method.startswith(_OURS):
             return await continuation(details)
-        name, metadata = details.method.rpartition("/")[2], details.invocation_metadata
+        name, metadata = _name_of(details.method), details.invocation_metadata
         call = self._begin(dict(metadata).get(TRACEPARENT, ""), may_start=name in _STARTS)
         if call.traceparent:
             # A router passes on the metadata that it is shown. gRPC takes only its own class.
@@ -39,6 +40,16 @@ class Interceptor(grpc.aio.ServerInterceptor):
             return None
         shape = next(each for each in _SHAPES if getattr(handler, each))
         return handler._replace(**{shape: _observed(getattr(handler, shape), call, name)})
+
+
+def _name_of(path: str) -> str:
+    """A router takes any path, and may refuse the call before a cluster has looked at it."""
+    service, _, name = path[1:].rpartition("/")
+    try:
+        methods = descriptor_pool.Default().FindServiceByName(service).methods_by_name
+    except KeyError:
+        return UNKNOWN
+    return name if name in methods else UNKNOWN
 
 
 def _observed(behaviour: Callable[..., Awaitable[Any]], call: Call, name: str) -> Any:
@@ -56,7 +67,6 @@ def _observed(behaviour: Callable[..., Awaitable[Any]], call: Call, name: str) -
             code = "CANCELLED"
             raise
         finally:
-            is_real = call.namespace and code != "UNIMPLEMENTED"
-            call.end(name if is_real else UNKNOWN, code, failed=code in _FAULTS)
+            call.end(name if call.namespace else UNKNOWN, code, failed=code in _FAULTS)
 
     return handle

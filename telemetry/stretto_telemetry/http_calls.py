@@ -8,6 +8,7 @@ from stretto_telemetry.spans import TRACEPARENT
 
 _VERBS = {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}
 _PROBES = ("/health", "/api/health")
+_STARTS = ("/api/workflow", "/start")
 # As nginx has it.
 _CALLER_LEFT = 499
 
@@ -64,7 +65,7 @@ def observed_aiohttp(begin: Callable[..., Call], handler: Handler) -> Handler:
 
 
 def _may_start(verb: str, path: str) -> bool:
-    return verb == "POST" and path.startswith("/api/workflow")
+    return verb == "POST" and path.startswith(_STARTS)
 
 
 def _end(call: Call, verb: str, route: str, status: int) -> None:

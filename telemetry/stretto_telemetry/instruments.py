@@ -4,12 +4,14 @@ import asyncio
 import logging
 import time
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import partial
 from typing import NoReturn
 
 from opentelemetry.metrics import Histogram, Meter, Observation
 
-from stretto_telemetry.hooks import Gauges
+from stretto_telemetry.hooks import Gauges, Sample
+from stretto_telemetry.series import Names
 
 logger = logging.getLogger(__name__)
 
@@ -41,6 +43,7 @@ class Instruments:
                 name, "s", description, explicit_bucket_boundaries_advisory=_BUCKETS
             )
 
+        self.names = Names()
         counter = partial(meter.create_counter, unit="")
         self.call_duration = seconds("stretto.call.duration", "Of gRPC and HTTP calls.")
         self.evaluation_latency = seconds(
@@ -66,16 +69,26 @@ class Instruments:
 
     async def watch(self, read: Gauges) -> NoReturn:
         while True:
-            began, found = time.monotonic(), defaultdict(list)
+            began, found = time.monotonic(), {}
             try:
-                for metric, value, labels in await read():
-                    found[metric].append(Observation(value, labels))
+                found = self._observed(await read())
             except Exception:
                 # Watching a server must never stop it.
                 logger.exception("Gauges could not be read")
             self._sampled = self._sampled | {read: found}
             rest = min(_REST * (time.monotonic() - began), _LONGEST_REST_SECONDS)
             await asyncio.sleep(max(rest, _SAMPLE_SECONDS))
+
+    def _observed(self, samples: Iterable[Sample]) -> dict[str, list[Observation]]:
+        """Queues that share a series have the sum of their depths, and otherwise the highest."""
+        series = defaultdict(list)
+        for metric, value, labels in samples:
+            series[metric, tuple(self.names.bounded(labels).items())].append(value)
+        found = defaultdict(list)
+        for (metric, pairs), values in series.items():
+            value = sum(values) if metric == "stretto.queue.depth" else max(values)
+            found[metric].append(Observation(value, dict(pairs)))
+        return found
 
     def _observations(self, name: str, _: object) -> list[Observation]:
         return [each for found in self._sampled.values() for each in found.get(name, ())]

@@ -87,6 +87,27 @@ async def test_a_closed_stream_frees_its_place(limited):
         await eventually(lambda: opened(channel))
 
 
+async def test_a_refused_stream_uses_up_no_request(limited):
+    async with limited(open_streams=1, requests_per_second=2) as (channel, _):
+        stream = channel.stream_stream(STREAM)()
+        assert await stream.initial_metadata()
+        for _ in range(5):
+            assert "open streams" in await channel.stream_stream(STREAM)().details()
+        await channel.unary_unary(UNARY)(b"")
+
+
+async def test_a_browser_is_told_of_a_quota_on_a_page(limited):
+    async with limited(requests_per_second=TRICKLE) as (_, http):
+        await http.get("/queues")
+        page = await http.get("/queues", headers={"accept": "text/html"})
+        api = await http.get("/api/event", headers={"accept": "text/html, */*"})
+
+    assert (page.status_code, page.headers["content-type"]) == (429, "text/html; charset=utf-8")
+    assert 'id="cause">The namespace &#x27;default&#x27; has reached its quota' in page.text
+    assert "default-src 'none'" in page.headers["content-security-policy"]
+    assert api.json()["code"] == "EXHAUSTED"
+
+
 async def test_a_namespace_closed_to_starts_serves_the_rest(limited):
     async with limited(accept_starts=False) as (channel, http):
         assert await channel.unary_unary(START)(b"").code() is grpc.StatusCode.UNAVAILABLE

@@ -10,7 +10,6 @@ import pytest
 
 from local_cluster import Process
 from local_services import free_port
-from rest.caller import Caller
 from rest.cases import conformance_folder
 from rest.programs import run_program
 from stretto import Client, PermissionDenied, Tls, Unauthenticated, Unavailable, Worker, task
@@ -93,11 +92,8 @@ async def test_every_conformance_case_passes_through_the_router(tmp_path):
     paths = sorted(cases.glob("cases/*.json"))
     token = issue(users := tmp_path / "users.json", "studio")
 
-    async with routed_server(tmp_path, users, ["studio"]) as router:
-        async with Caller(router.http_address, "studio") as api:
-            search = await api.get("/workflow/search", headers={"x-authorization": token})
-        if search.status_code == 501:
-            paths.remove(cases / "cases/api-correlation-and-search.json")
+    options = {"indexed": True, "http_networks": ["127.0.0.0/8"]}
+    async with routed_server(tmp_path, users, ["studio"], **options) as router:
         output = await run_program(
             *(sys.executable, "-B", cases / "run.py", "--url", f"http://{router.http_address}/api"),
             *("--header", f"X-Authorization:{token}", "--jobs", "24", *paths),

@@ -1,4 +1,4 @@
-"""Walks every RPC and REST route, as the descriptors and the route table list them.
+"""Walks every RPC, REST route, page and form, as the descriptors and the tables list them.
 
 A new call needs no edit here, only its role in `stretto_control_plane.roles`.
 """
@@ -19,16 +19,33 @@ from stretto_cli.embedded import embedded_backends
 from stretto_control_plane import roles
 from stretto_control_plane.rest.refusals import REFUSALS
 from stretto_control_plane.rest.routes import ROUTES
+from stretto_model.limits import DEFAULT_BLOB_THRESHOLD
 from stretto_router.kinds import described_rpcs
+from stretto_ui.app import PAGES
+from stretto_ui.pages.definitions import NOUNS
 from support.flows import flow, simple
 from support.routers import bearer, http_client, issue, issue_credential
 from support.tenancy import guarded_server, routed_server
+from support.waiting import eventually
 
 OPEN = {"GET /health", "GET /api/health", "POST /api/token"}
 EVALUATOR_RPCS = {k: v for k, v in described_rpcs().items() if ".EvaluatorService/" in k}
 RPCS = {k: v for k, v in described_rpcs().items() if k not in EVALUATOR_RPCS}
 REQUESTS = {f"{each.method} {each.path}": each for each in ROUTES}
-CALLS = [*RPCS, *(name for name in REQUESTS if name not in OPEN)]
+API = [*RPCS, *(name for name in REQUESTS if name not in OPEN)]
+# Each value of a page's variable is another page.
+VARIANTS = {
+    "/runs/{run_id}/download/{part}": ("input", "definition"),
+    "/tasks/{task_id}/download/{part}": ("input", "output", "log"),
+    "{kind}": tuple(NOUNS),
+    "{verb}": ("pause", "resume", "terminate", "retry", "restart"),
+}
+PAGE_ROLES = {
+    re.sub("{(part|kind|verb)}", variant, name): Role.READ if name[:3] == "GET" else Role.WRITE
+    for name in PAGES
+    for variant in next((each for key, each in VARIANTS.items() if key in name), [""])
+}
+CALLS = [*API, *PAGE_ROLES]
 # In everything that the owner stores, and in no request of the walk.
 SECRET = "owner-only"
 NO_TOKEN, FORBIDDEN = {"UNAUTHENTICATED", 401}, {"PERMISSION_DENIED", 403}
@@ -42,6 +59,8 @@ class Walker:
 
     async def __call__(self, call, headers):
         """Gives the status and the answer's bytes."""
+        if call in PAGE_ROLES:
+            return await self._page(call, headers)
         return await (self._rpc if call.startswith("/") else self._request)(call, headers)
 
     async def statuses(self, calls, headers):
@@ -99,6 +118,24 @@ class Walker:
         answer = await self.http.request(method, path, headers=headers, json=body, params=query)
         return answer.status_code, answer.content
 
+    async def _page(self, name, headers):
+        run, task = self.ids.get("workflowId", "1"), self.ids.get("taskId", "1")
+        method, path = name.format(run_id=run, task_id=task).split(" ")
+        forms = {
+            "/start": {"name": "work"},
+            "/steer/": {"runs": run},
+            "/skip": {"ref": "work"},
+            "/definitions/": {"text": "{}"},
+        }
+        form = next((each for key, each in forms.items() if key in path), {"task_id": task})
+        answer = await self.http.request(
+            *(method, path),
+            headers=headers,
+            params={"name": "work"},
+            json=form if method == "POST" else None,
+        )
+        return answer.status_code, answer.content
+
 
 @pytest.fixture
 def users(tmp_path):
@@ -116,9 +153,9 @@ def tokens(users):
 @pytest.fixture(params=["direct", "routed"])
 async def door(request, tmp_path, users, tokens):
     if request.param == "direct":
-        opening = guarded_server(tmp_path, users=users)
+        opening = guarded_server(tmp_path, users=users, indexed=True)
     else:
-        opening = routed_server(tmp_path, users, ["owner", "stranger"])
+        opening = routed_server(tmp_path, users, ["owner", "stranger"], indexed=True)
     async with opening as opened:
         yield opened
 
@@ -141,13 +178,20 @@ async def store_secrets(api):
     await api("POST /metadata/workflow", definition)
     action = {"action": "start_workflow", "start_workflow": {"name": SECRET}}
     await api("POST /event", {"name": "work", "event": "conductor:work", "actions": [action]})
-    start = {"name": "work", "input": {"a": SECRET}, "correlationId": "work"}
+    given = {"a": SECRET, "blob": SECRET.ljust(DEFAULT_BLOB_THRESHOLD + 1)}
+    start = {"name": "work", "input": given, "correlationId": "work"}
     run = await api("POST /workflow", start)
     task = (await api.take("work", workerid=SECRET))["taskId"]
     await api(f"POST /tasks/{task}/log", SECRET)
     queued = await api("POST /workflow", start)
     paths = [f"/workflow/{run}", f"/workflow/{queued}", f"/tasks/{task}/log", "/event"]
     paths += ["/metadata/workflow", "/metadata/taskdefs", "/workflow/running/work"]
+
+    async def is_indexed():
+        found = [await api(f"GET /{kind}/search") for kind in ("workflow", "tasks")]
+        return [each["totalHits"] for each in found] == [2, 2]
+
+    await eventually(is_indexed)
 
     async def look():
         return [await api(f"GET {path}") for path in paths]
@@ -160,7 +204,7 @@ async def store_secrets(api):
 
 def test_every_call_declares_a_role_and_only_a_few_are_open():
     assert roles.OPEN_ROUTES == OPEN
-    assert roles.RPCS.keys() | roles.ROUTES.keys() == set(CALLS)
+    assert roles.RPCS.keys() | roles.ROUTES.keys() == set(API)
     assert len(RPCS) > 30 and len(REQUESTS) > 60
 
 
@@ -177,7 +221,7 @@ async def test_every_call_is_refused_without_its_token_role_and_namespace(door, 
     statuses = await walk.statuses(CALLS, tokens["stranger"] + forged)
     assert not {call: got for call, got in statuses.items() if got not in FORBIDDEN}
 
-    needs = {**roles.RPCS, **roles.ROUTES}
+    needs = {**roles.RPCS, **roles.ROUTES, **PAGE_ROLES}
     for role in (Role.READ, Role.WORK, Role.WRITE):
         beyond = [call for call in CALLS if needs[call] and not role.allows(needs[call])]
         assert beyond
@@ -196,7 +240,9 @@ async def test_a_reader_changes_nothing_and_a_stranger_sees_and_changes_nothing(
 
         # That the owner's reader gets the secrets shows that the walk's requests are good ones.
         read = {call: await walk(call, tokens[Role.READ]) for call in CALLS}
-        assert sum(SECRET.encode() in answer for _, answer in read.values()) >= 20
+        shown = {call for call, (_, answer) in read.items() if SECRET.encode() in answer}
+        assert len(shown & set(API)) >= 26 and len(shown & PAGE_ROLES.keys()) >= 20
+        assert {"GET /", "GET /api/workflow/search", "GET /api/tasks/search"} <= shown
         assert await look() == before
 
         got = {call: await walk(call, tokens["stranger"]) for call in CALLS}
@@ -211,13 +257,13 @@ async def test_a_reader_changes_nothing_and_a_stranger_sees_and_changes_nothing(
         assert {call: got[call][0] for call in by_id} == await walk.statuses(
             by_id, tokens["stranger"]
         )
-        assert sum(got[call][0] in ("NOT_FOUND", 404) for call in by_id) >= 37
+        assert sum(got[call][0] in ("NOT_FOUND", 404) for call in by_id) >= 55
 
 
 def names_a_run(call):
     if call in RPCS:
         return bool({"workflow_id", "task_id"} & set(RPCS[call].input_type.fields_by_name))
-    return "{workflowId}" in call or "{taskId}" in call
+    return bool(re.search("{(workflowId|taskId|run_id|task_id)}|/steer/|/complete", call))
 
 
 async def test_a_call_that_declares_no_role_is_refused(

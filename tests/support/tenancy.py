@@ -11,14 +11,16 @@ from support.services import unique
 
 
 @asynccontextmanager
-async def guarded_server(folder, *, users=None, peers=None, tls=None, indexed=False):
+async def guarded_server(
+    folder, *, users=None, peers=None, tls=None, indexed=False, http_networks=()
+):
     """`users` and `peers` are token files."""
     entrance = open_entrance(Listening(tls=tls), users=users, peers=peers)
     async with (
         embedded_backends(folder / unique("data"), 10, indexed=indexed) as backends,
-        serve_engine(backends, 0, 0, entrance=entrance) as (address, http_address),
+        serve_engine(backends, 0, 0, entrance=entrance, http_networks=http_networks) as addresses,
     ):
-        yield SimpleNamespace(address=address, http_address=http_address)
+        yield SimpleNamespace(address=addresses[0], http_address=addresses[1])
 
 
 @asynccontextmanager

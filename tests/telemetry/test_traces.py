@@ -103,6 +103,16 @@ async def test_a_workflow_that_is_started_and_left_has_a_linked_trace(start, col
     assert (await collector.span("dev: start sequel")).linked_traces == [trace_id]
 
 
+async def test_a_run_that_is_started_from_a_page_is_traced(router, collector):
+    async with Stage(router.address, "default") as stage, http_client(router.http_address) as http:
+        await stage.client.register(flow(noop("a"), name="clicked"))
+        (await http.post("/start", json={"name": "clicked"})).raise_for_status()
+
+    lineage = await collector.lineage(await collector.span("dev: step clicked"))
+
+    assert lineage == ["router: POST", "dev: POST /start", "dev: step clicked"]
+
+
 async def test_a_run_whose_caller_did_not_sample_it_is_not_traced(router, start, trace_id):
     await start(flow(simple("unsampled")), traceparent=f"00-{trace_id}-{CALLER}-00")
 
@@ -151,6 +161,10 @@ async def test_refused_calls_are_counted_under_no_name_that_a_stranger_chose(rou
         for stage in (small, absent):
             with pytest.raises(grpc.RpcError):
                 await stage.poll("anything")
+    async with grpc.aio.insecure_channel(router.address) as channel:
+        for path in ("/stretto.v1.TaskService/MadeUp", "/stretto.MadeUp/PollTasks"):
+            call = channel.unary_unary(path)(b"", metadata=[("x-stretto-namespace", "small")])
+            assert await call.code() is grpc.StatusCode.RESOURCE_EXHAUSTED
     async with http_client(router.http_address) as client:
         await client.get("/api/tasks/queue/all", headers={"x-stretto-namespace": "small"})
 
@@ -160,4 +174,5 @@ async def test_refused_calls_are_counted_under_no_name_that_a_stranger_chose(rou
 
     await eventually(lambda: counted("small", "GET", "429") == 1)
     assert counted("small", "PollTasks", "RESOURCE_EXHAUSTED") == 1
+    assert counted("small", "unknown", "RESOURCE_EXHAUSTED") == 2
     assert counted("", "unknown", "INVALID_ARGUMENT") == 1

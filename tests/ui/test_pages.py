@@ -150,6 +150,10 @@ async def test_an_archived_run_has_its_pages_and_no_commands(backends, namespace
         await says(reader, link_named(page, "step__2"), "step__2 Completed")
         await says(reader, links.run(run.id, "tasks"), "step__1 Completed")
         await says(reader, links.run(run.id, "data"), "Metropolis")
+        task = link_named(page, "step__2")
+        for address in (links.run(run.id), task, links.run(run.id, "download/input")):
+            answer = await reader.get(address, headers={"x-stretto-namespace": "stranger"})
+            assert answer.status_code == 404, address
 
 
 @embedded

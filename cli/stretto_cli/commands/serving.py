@@ -71,6 +71,13 @@ def dev(
         list[str] | None,
         typer.Option(metavar="HOST:PORT", help="A broker for the default namespace's workflows."),
     ] = None,
+    http_network: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="RANGE",
+            help="A private range that HTTP tasks may call. By default all, and with tokens none.",
+        ),
+    ] = None,
     host: Annotated[str, typer.Option(help="Any but loopback needs tokens and TLS.")] = LOOPBACK,
     token_file: Annotated[str | None, _file("Admit only its tokens.")] = None,
     router_token_file: Annotated[str | None, _file("Admit only the routers that it lists.")] = None,
@@ -99,7 +106,9 @@ def dev(
         async with (
             embedded_backends(data, worker_grace, indexed=index, archive=archive) as backends,
             serve_engine(
-                with_topics(backends, topics), grpc_port, http_port, extensions, entrance, secrets
+                with_topics(backends, topics),
+                *(grpc_port, http_port, extensions, entrance, secrets),
+                http_networks=http_network or (),
             ) as (grpc, http),
         ):
             collect_garbage_less_often()

@@ -73,8 +73,14 @@ class KafkaEvents:
             logger.exception("The message %s was passed over in %s", message.id, namespace)
             return
         for line in lines:
-            level = logging.WARNING if " failed: " in line else logging.DEBUG
-            logger.log(level, "The message %s in %s: %r", message.id, namespace, line)
+            what, failed, _ = line.partition(" failed: ")
+            about = f"The message {message.id} in {namespace}"
+            if failed:
+                # The cause may quote the message.
+                brief = {"without_payload": f"{about}: {what!r} failed"}
+                logger.warning("%s: %r", about, line, extra=brief)
+            else:
+                logger.debug("%s: %r", about, line)
 
 
 def _read(data: bytes) -> JsonObject:

@@ -1,5 +1,6 @@
 """One namespace's quotas, as one router counts them."""
 
+import math
 import time
 
 from stretto_access.errors import OverQuota
@@ -53,6 +54,6 @@ class Quotas:
     def _over(self, quota: str, wait: float) -> OverQuota:
         return OverQuota(
             f"The namespace {self._namespace!r} has reached its quota of {quota}. Try again in "
-            f"{wait:.2g} s, or ask the operator for more.",
+            f"{math.ceil(wait * 100) / 100:g} s, or ask the operator for more.",
             wait,
         )

@@ -1,4 +1,5 @@
 import asyncio
+import re
 from contextlib import asynccontextmanager
 
 import grpc
@@ -104,6 +105,7 @@ async def test_a_browser_is_told_of_a_quota_on_a_page(limited):
 
     assert (page.status_code, page.headers["content-type"]) == (429, "text/html; charset=utf-8")
     assert 'id="cause">The namespace &#x27;default&#x27; has reached its quota' in page.text
+    assert re.search(r"Try again in [\d.]+ s", page.text)
     assert "default-src 'none'" in page.headers["content-security-policy"]
     assert api.json()["code"] == "EXHAUSTED"
 

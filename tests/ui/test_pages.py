@@ -12,6 +12,7 @@ from stretto_control_plane.browsing import listing
 from stretto_ui import links
 from support.flows import fan_out, flow, fork, join, loop, noop, once, simple, sub, switch, typed
 from support.pages import link_named, links_of, reader_of, text_of
+from support.sites import Site
 from support.stage import staged
 from support.waiting import eventually
 
@@ -154,6 +155,15 @@ async def test_an_archived_run_has_its_pages_and_no_commands(backends, namespace
         for address in (links.run(run.id), task, links.run(run.id, "download/input")):
             answer = await reader.get(address, headers={"x-stretto-namespace": "stranger"})
             assert answer.status_code == 404, address
+
+
+@embedded
+async def test_a_task_that_the_server_will_run_asks_for_no_worker(stage, reader):
+    async with Site() as site:
+        await stage.start(flow(typed("HTTP", "call", {"uri": site.url}, startDelay=600)))
+        page = await says(reader, "/queues", "HTTP The server 0 1 0")
+
+    assert "No worker is connected for" not in text_of(page)
 
 
 @embedded

@@ -73,14 +73,18 @@ class KafkaEvents:
             logger.exception("The message %s was passed over in %s", message.id, namespace)
             return
         for line in lines:
-            what, failed, _ = line.partition(" failed: ")
-            about = f"The message {message.id} in {namespace}"
-            if failed:
-                # The cause may quote the message.
-                brief = {"without_payload": f"{about}: {what!r} failed"}
-                logger.warning("%s: %r", about, line, extra=brief)
-            else:
-                logger.debug("%s: %r", about, line)
+            log_outcome(f"The message {message.id} in {namespace}", line)
+
+
+def log_outcome(about: str, line: str) -> None:
+    what, failed, _ = line.partition(" failed: ")
+    if failed:
+        # The cause may quote the message.
+        logger.warning(
+            "%s: %r", about, line, extra={"without_payload": f"{about}: {what!r} failed"}
+        )
+    else:
+        logger.debug("%s: %r", about, line)
 
 
 def _read(data: bytes) -> JsonObject:

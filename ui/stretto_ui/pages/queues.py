@@ -2,6 +2,7 @@
 
 from starlette.responses import Response
 
+from stretto_model.definitions import SERVER_TYPES
 from stretto_model.remaining import Queue
 from stretto_ui.visits import Visit
 
@@ -23,9 +24,12 @@ async def page(visit: Visit) -> Response:
         queues=sorted(queues, key=lambda each: (not _is_unserved(each), -each.ready)),
         unserved=[each.task_type for each in queues if _is_unserved(each)],
         workers=sorted(workers, key=lambda each: each.worker_id),
+        server_types=SERVER_TYPES,
         most=MAX_LISTED,
     )
 
 
 def _is_unserved(queue: Queue) -> bool:
-    return bool(queue.ready or queue.delayed) and not queue.workers
+    # A control plane joins its own queues only once a task is due.
+    is_for_workers = queue.task_type not in SERVER_TYPES
+    return is_for_workers and bool(queue.ready or queue.delayed) and not queue.workers

@@ -97,6 +97,8 @@ async def test_a_long_list_is_drawn_around_where_it_has_got_to(stage, reader):
     await run.skip("t300")
     await stage.work("stuck", status="FAILED", reason="it broke")
 
+    # The task shows its result before the run has acted on it.
+    await says(reader, links.run(run.id), "flow Failed")
     page = await says(reader, links.run(run.id), "Failed stuck it broke")
 
     assert "242 more tasks" in text_of(page) and "134 more tasks" in text_of(page)

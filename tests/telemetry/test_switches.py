@@ -81,4 +81,5 @@ async def test_metrics_need_their_credential_and_a_lost_collector_holds_nothing_
         assert [get("/metrics", token).status_code for token in (None, user)] == [401, 401]
         assert get("/health").status_code == 200
         assert r'workflow="café \"au\"\\lait"} 1.0' in get("/metrics", scraper).text
+        assert 'le="0.0025"' in get("/metrics", scraper).text
         assert server.terminate() == 0

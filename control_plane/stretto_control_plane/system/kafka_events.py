@@ -65,7 +65,10 @@ class KafkaEvents:
     async def _handle(self, namespace: str, topic: str, message: Received) -> None:
         queue = KAFKA_PREFIX + topic
         try:
-            lines = await self._events.handle(namespace, queue, message.id, _read(message.value))
+            body = _read(message.value)
+            # Its last handler may just have been switched off. The message waits for the next.
+            while not (lines := await self._events.handle(namespace, queue, message.id, body)):  # noqa: ASYNC110
+                await asyncio.sleep(_RETRY_SECONDS)
         except Unavailable:
             raise
         except Exception:

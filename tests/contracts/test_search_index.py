@@ -87,6 +87,8 @@ def shelf(index, namespace):
 async def fill(shelf):
     done, failed = WorkflowStatus.COMPLETED, WorkflowStatus.FAILED
     movie = {"movieId": 42, "title": "Le Fabuleux Destin d'Amélie", "tags": ["hd", "fr"], "id": BIG}
+    crew = {"lead": {"age": 7}, "rest": [], "idle": {}, "k" * 1000: "unseen"}
+    live = {"movieId": -7.5, "live": True, "tags": None, "crew": crew}
     await shelf.put(
         shelf.entry("a", movie, {"url": LONG + "a"}, name="encode", status=done, ended_at=1500),
         shelf.entry(
@@ -99,7 +101,7 @@ async def fill(shelf):
             reason="The disk is full.",
             correlation_id="order-7",
         ),
-        shelf.entry("c", {"movieId": -7.5, "live": True, "tags": None}, version=3, priority=9),
+        shelf.entry("c", live, version=3, priority=9),
         shelf.entry("d", {"a b": ODD}, correlation_id=ODD, starter=Starter("p", "", True)),
         shelf.entry("x", movie, namespace=shelf.namespace + "x", name="encode"),
     )
@@ -151,6 +153,9 @@ ANSWERS = {
     "input.tags = fr AND input.tags = hd": "a",
     "input.tags IS NOT NULL": "a",
     "input.cast.name = Bo": "b",
+    "input.cast IS NOT NULL": "b",
+    "input.crew IS NOT NULL AND input.crew.lead IS NOT NULL": "c",
+    "input.crew.rest IS NOT NULL OR input.crew.idle IS NOT NULL": "",
     "input.title = 'Le Fab*'": "a",
     f"'input.a b' = {quoted(ODD)}": "d",
     f"output.url = {LONG}b": "b",
@@ -168,6 +173,7 @@ WORDS = {
     "order-7": "b",
     "encode failed": "b",
     "movieId": "",
+    "unseen": "",
     '"b" OR (1)': "d",
     "namespace:* NEAR encode": "",
 }

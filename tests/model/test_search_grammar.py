@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stretto_model.errors import InvalidArgument
+from stretto_model.errors import InvalidArgument, LimitExceeded
 from stretto_model.search.conditions import OneOf
 from stretto_model.search.grammar import quoted, read_query
 from stretto_model.search.hits import WorkflowHit
@@ -66,8 +66,23 @@ def test_any_text_is_read_or_refused(query):
         assert read(query, query).namespace == "default"
 
 
+@pytest.mark.parametrize(
+    "query",
+    [
+        f"workflowType = *{'é' * 256}",
+        f"workflowId STARTS_WITH {'x' * 256}",
+        f"input.{'k' * 999} = 1",
+    ],
+    ids=["pattern", "prefix", "path"],
+)
+def test_what_an_index_could_not_answer_is_refused(query):
+    with pytest.raises(LimitExceeded, match="characters"):
+        read_query(WorkflowHit, "default", query, "", "", 0, 1)
+
+
 def test_a_huge_payload_gives_few_terms_and_keeps_its_top_fields():
     payload = {"rows": [{"n": number} for number in range(50_000)], "id": "last"}
     terms = terms_of([], {"input": payload}, ())
     assert text_term("input.id", "last") in terms
-    assert len(terms) <= 2000
+    # Each value and its word, and that `rows` holds objects.
+    assert len(terms) <= 2 * 1000 + 1

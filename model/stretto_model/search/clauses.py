@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 from typing import Protocol, get_type_hints
 
 from stretto_model.errors import InvalidArgument, LimitExceeded
-from stretto_model.limits import MAX_SEARCH_PREFIX_BYTES
-from stretto_model.search.conditions import TERMS, AnyOf, Between, Condition, Like, Not, OneOf
+from stretto_model.limits import MAX_INDEXED_PATH, MAX_SEARCH_PATTERN, MAX_SEARCH_PREFIX_BYTES
+from stretto_model.search.conditions import TERMS, Between, Condition, Like, Not, OneOf
 from stretto_model.search.hits import NUMBERS, TIMES, Hit
 from stretto_model.search.terms import LAST, at_path, number_term, text_term
 
@@ -32,6 +32,8 @@ class Subject(Protocol):
 
 def subject(kind: type[Hit], name: str) -> Subject:
     if _PAYLOAD_PATH.fullmatch(name):
+        if len(name) > MAX_INDEXED_PATH:
+            raise LimitExceeded(f"No path of more than {MAX_INDEXED_PATH:,} characters is indexed.")
         return _PayloadValue(name)
     attribute = attribute_of(kind, name, ", input.PATH, output.PATH")
     if attribute in NUMBERS:
@@ -65,6 +67,12 @@ class _TextField:
         return OneOf(self._attribute, tuple(values))
 
     def like(self, parts: list[str]) -> Condition:
+        # Each index gives up on long ones, at a length of its own.
+        if sum(map(len, parts)) > MAX_SEARCH_PATTERN:
+            raise LimitExceeded(
+                f"A prefix or pattern for {self._name} may have {MAX_SEARCH_PATTERN} characters. "
+                "Shorten it, or give the whole value."
+            )
         return Like(self._attribute, tuple(parts))
 
     def has_value(self) -> Condition:
@@ -126,7 +134,7 @@ class _PayloadValue:
         return beginning_with(text_term(self._path, parts[0]))
 
     def has_value(self) -> Condition:
-        return AnyOf(tuple(beginning_with(at_path(self._path) + mark) for mark in "ns"))
+        return beginning_with(at_path(self._path))
 
     def between(self, low: str | None, high: str | None, *, inclusive: bool) -> Condition:
         numbers = at_path(self._path) + "n"

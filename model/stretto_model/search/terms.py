@@ -3,6 +3,7 @@
     w<word>                 a word, in lower case and without accents
     v<path's hash>s<hex>    text, true or false at a path
     v<path's hash>n<hex>    a number at a path; these sort as their numbers do
+    v<path's hash>o         an object at a path, with something in it
 
 No term has ASCII punctuation or capitals, so no index splits or changes one. Changing how terms
 are made changes the format of the indexes.
@@ -20,7 +21,12 @@ from hashlib import blake2b
 from itertools import islice
 from typing import Any
 
-from stretto_model.limits import MAX_INDEXED_TEXT, MAX_INDEXED_VALUES, MAX_SEARCH_PREFIX_BYTES
+from stretto_model.limits import (
+    MAX_INDEXED_PATH,
+    MAX_INDEXED_TEXT,
+    MAX_INDEXED_VALUES,
+    MAX_SEARCH_PREFIX_BYTES,
+)
 
 # Sorts after whatever a term may continue with.
 LAST = "\U0010ffff"
@@ -70,8 +76,8 @@ def terms_of(texts: Iterable[str], documents: dict[str, Any], hidden: Collection
     """`documents` are JSON values by name. Nothing under a `hidden` key is looked at."""
     terms = set(words(" ".join(texts)))
     for name, document in documents.items():
-        prose, room = [], MAX_INDEXED_TEXT
-        for path, value in islice(_leaves(name, document, hidden), MAX_INDEXED_VALUES):
+        prose, room, objects = [], MAX_INDEXED_TEXT, set[str]()
+        for path, value in islice(_leaves(name, document, hidden, objects), MAX_INDEXED_VALUES):
             if isinstance(value, bool):
                 terms.add(text_term(path, "true" if value else "false"))
                 continue
@@ -81,11 +87,17 @@ def terms_of(texts: Iterable[str], documents: dict[str, Any], hidden: Collection
                 prose.append(text := str(value)[:room])
                 room -= len(text)
         terms.update(words(" ".join(prose)))
+        terms.update(at_path(path) + "o" for path in objects)
     return list(terms)
 
 
-def _leaves(name: str, document: Any, hidden: Collection[str]) -> Iterator[tuple[str, Any]]:
-    """The shallowest first, so that one long list does not crowd out the fields beside it."""
+def _leaves(
+    name: str, document: Any, hidden: Collection[str], objects: set[str]
+) -> Iterator[tuple[str, Any]]:
+    """The shallowest first, so that one long list does not crowd out the fields beside it.
+
+    The paths of the objects on the way are added to `objects`.
+    """
     pending = deque([(name, document)])
     while pending:
         path, parent = pending.popleft()
@@ -95,7 +107,11 @@ def _leaves(name: str, document: Any, hidden: Collection[str]) -> Iterator[tuple
         else:
             children = ((path, child) for child in parent)
         for at, child in children:
+            if len(at) > MAX_INDEXED_PATH:
+                continue
             if type(child) is dict or type(child) is list:
+                if type(child) is dict and child and len(objects) < MAX_INDEXED_VALUES:
+                    objects.add(at)
                 if len(pending) < MAX_INDEXED_VALUES:
                     pending.append((at, child))
             elif child is not None:

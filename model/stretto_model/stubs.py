@@ -7,6 +7,7 @@ forgets to fill one in fails instead of showing it.
 
 import re
 from hashlib import sha256
+from heapq import nlargest
 from typing import Any
 
 from msgspec import Raw, json
@@ -26,6 +27,9 @@ _LEAN_JSON = (b"{", b'"' + OPAQUE)
 _DEEPEST_SPLIT = 8
 # Taking apart a list of millions of numbers would cost many times its size in memory.
 _MOST_COMMAS = 100_000
+# Of members that are too large only together. Each is an object to write and to fetch.
+_MOST_SHED = 16
+_STUB_BYTES = 51
 
 _members = json.Decoder(dict[str, Raw] | list[Raw]).decode
 
@@ -51,7 +55,23 @@ def split(payload: bytes, threshold: int, blobs: dict[str, bytes], depth: int = 
             for slot, value in large:
                 members[slot] = Raw(split(bytes(value), threshold, blobs, depth + 1))  # type: ignore[index]
             payload = payloads.encode(members)
+        if len(payload) > threshold and not depth and isinstance(members, dict):
+            payload = _shed(members, threshold, blobs) or payload
     return payload if len(payload) <= threshold else stub_for(payload, full_size(payload), blobs)
+
+
+def _shed(members: dict[str, Raw], threshold: int, blobs: dict[str, bytes]) -> bytes | None:
+    """Moves the largest out, so that the small ones stay in the row. None if too many would go."""
+    excess, going = len(payloads.encode(members)) - threshold, []
+    for key in nlargest(_MOST_SHED, members, key=lambda each: len(members[each])):
+        if excess > 0:
+            going.append(key)
+            excess -= len(members[key]) - _STUB_BYTES
+    if excess > 0:
+        return None
+    values = {key: bytes(members[key]) for key in going}
+    stubs = {key: Raw(stub_for(each, full_size(each), blobs)) for key, each in values.items()}
+    return payloads.encode(members | stubs)
 
 
 def stub_for(content: bytes, size: int, blobs: dict[str, bytes]) -> bytes:

@@ -35,6 +35,13 @@ def test_a_payload_comes_back_from_its_lean_form(document, indent, ascii):
     assert isinstance(json.loads(stubs.elided(lean)), dict)
 
 
+def test_small_members_stay_beside_others_that_are_too_large_only_together():
+    document, blobs = {"id": 42, "a": "a" * 500, "b": "b" * 700, "c": {"d": "d" * 2000}}, {}
+    lean = stubs.split(json.dumps(document).encode(), 1000, blobs)
+    assert json.loads(stubs.elided(lean)) == document | {"b": "…", "c": {"d": "…"}}
+    assert json.loads(filled(lean, blobs)) == document
+
+
 def test_numbers_keep_every_digit():
     text, blobs = b'{"a":[0.10000000000000000000001,%s],"b":1.50}' % (b"9" * 80), {}
     assert filled(stubs.split(text, 60, blobs), blobs) == text

@@ -171,6 +171,15 @@ async def test_masked_fields_stay_hidden_inside_a_large_value(stage):
 
 
 @embedded
+async def test_members_that_are_too_large_only_together_are_wired_like_any_other(stage):
+    input = {"id": 7, "a": "a" * 300_000, "b": {"text": "b" * 400_000, "n": 1}}
+    wiring = {"n": "${workflow.input.b.n}", "b": "${workflow.input.b}"}
+    run = await stage.start(flow(simple("a", wiring)), input)
+    assert same(await stage.work("a", input), {"n": 1, "b": input["b"]})
+    assert same(await run.result(), input)
+
+
+@embedded
 async def test_a_value_that_is_gone_fails_its_task_and_no_other(stage, tmp_path):
     run = await stage.start(
         flow(simple("measure", {"data": "${workflow.input.v}"})), {"v": "x" * MIB}

@@ -10,14 +10,18 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from stretto_indexer.archive import ArchiveConsumer, Archiver
+from stretto_indexer.archive import FILLED, ArchiveConsumer, Archiver
+from stretto_indexer.catching_up import catch_up
 from stretto_model.errors import InvalidArgument, Unavailable
 from stretto_model.limits import DEFAULT_ARCHIVE_BATCH_SECONDS
+from stretto_storage.blobs import in_thread
 from stretto_storage.iceberg.reader import IcebergReader
 from stretto_storage.objects import FolderObjects
+from stretto_storage.ports import RunStore
 from stretto_storage.ports.archive import Archive, HotStore
 from stretto_storage.ports.objects import Objects
 from stretto_storage.sqlite import SqliteRunStore, read_database
+from stretto_storage.trays import Trays
 from stretto_telemetry.logs import JsonLines
 from stretto_telemetry.settings import logs_are_json
 
@@ -56,6 +60,16 @@ def archiver(objects: Objects, store: HotStore) -> Archiver:
     from stretto_storage.iceberg.writer import IcebergWriter
 
     return Archiver(objects, store, IcebergWriter(objects))
+
+
+async def mend_archive(objects: Objects, store: RunStore) -> tuple[int, int]:
+    """As `catch_up`. An archive that is switched off gains nothing, yet loses what was deleted."""
+    is_on = await in_thread(objects.exists, FILLED)
+    if not (is_on or await Trays(objects).were_used()):
+        return 0, 0
+    from stretto_storage.iceberg.writer import IcebergWriter
+
+    return await catch_up(objects, store, IcebergWriter(objects), adds=is_on)
 
 
 def cluster_consumer(objects: Objects, store: HotStore, seconds: float) -> ArchiveConsumer:

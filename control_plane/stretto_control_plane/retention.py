@@ -5,6 +5,7 @@ Every control plane does this. Doing it twice does no harm.
 
 import asyncio
 import logging
+import os
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
@@ -16,6 +17,7 @@ from stretto_model.commands import Evict
 from stretto_model.errors import NotFound
 from stretto_model.keys import RunKey
 from stretto_model.records import Run
+from stretto_storage.blobs import in_thread
 from stretto_storage.ports import Backends
 from stretto_storage.ports.archive import Copy
 from stretto_storage.ports.large_values import required
@@ -28,6 +30,10 @@ _DAY_MS = 24 * _HOUR_MS
 _SHORTEST_PAUSE_MS = 500
 _LEAVING_PAUSE_MS = 2_000
 _AT_ONCE = 50
+# Holds a name for each hot store that has used these objects.
+_STORES = "stores"
+# Where a store keeps its own names. No namespace can be called this.
+_OURSELVES = "-"
 
 
 class Retention:
@@ -53,12 +59,30 @@ class Retention:
     async def sweep_blobs(self, idle_ms: int = _DAY_MS) -> None:
         """A start that was refused leaves blobs, and so does a result that races a deletion."""
         blobs = required(self._backends.blobs)
+        if strangers := await self._other_stores():
+            logger.warning(
+                "No unused blobs are removed, since another store may own them. Give each cluster "
+                "an s3.prefix of its own. If the other is gone for good, delete the object %s.",
+                strangers[0],
+            )
+            return
         owners = await blobs.owners(now_ms() - idle_ms)
         for start in range(0, len(owners), _AT_ONCE):
             keys = owners[start : start + _AT_ONCE]
             for key, run in zip(keys, await self._backends.runs.read_runs(keys), strict=True):
                 if run is None:
                     await blobs.erase(key)
+
+    async def _other_stores(self) -> list[str]:
+        """Signs the objects as this store's, and gives the signatures of others."""
+        objects, catalog = required(self._backends.archive).objects, self._backends.catalog
+        paths = await in_thread(lambda: [each.path for each in objects.under(_STORES)])
+        others = [path for path in paths if not await catalog.get_blueprint(_OURSELVES, path)]
+        if others == paths:
+            path = f"{_STORES}/{os.urandom(8).hex()}"
+            await catalog.put_blueprint(_OURSELVES, path, b"{}")
+            await in_thread(objects.put, path, b"")
+        return others
 
     async def _empty(self, trays: Trays, tray: Tray[Copy], delay_ms: int) -> None:
         for at, slip in await tray.slips():
@@ -85,7 +109,7 @@ class Retention:
 
     async def _evict(self, copy: Copy) -> bool:
         run = await self._record(copy.run)
-        if run is None or run.archived_in or run.turn != copy.turn:
+        if run is None or run.archived_in or not copy.is_of(run):
             return True
         # While its parent can be retried or rerun, that can come down to this run.
         parent = run.parent and await self._record(RunKey(copy.run.namespace, run.parent.run_id))

@@ -83,14 +83,17 @@ class ArchiveConsumer:
 
     async def _write_if_due(self) -> int:
         """Gives how long to wait."""
-        abandoned = now_ms() - _ABANDONED_AFTER * self._batch_ms
-        slips = await self._tray.slips()
-        slips = [(at, path) for at, path in slips if path.endswith(self._owner) or at < abandoned]
+        slips = [each for each in await self._tray.slips() if self._may_take(*each)]
         if not slips:
             return self._batch_ms
         if (wait := slips[0][0] + self._batch_ms - now_ms()) <= 0:
             await self._write([path for _, path in slips])
         return min(max(wait, 0), self._batch_ms)
+
+    def _may_take(self, at: int, path: str) -> bool:
+        owner = path.rpartition("-")[2]
+        grace_ms = _ABANDONED_AFTER * self._batch_ms if owner else 0
+        return owner == self._owner or at + grace_ms < now_ms()
 
 
 class Archiver:

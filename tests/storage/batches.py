@@ -3,9 +3,11 @@
 from io import BytesIO
 
 import pyarrow.parquet
+from msgspec import structs
 from pyiceberg.table import StaticTable
 
-from stretto_cli.archiving import archiver
+from stretto_cli.archiving import archiver, mend_archive
+from stretto_indexer.archive import FILLED
 from stretto_model.clock import now_ms
 from stretto_model.keys import RunKey
 from stretto_storage.iceberg.writer import IcebergWriter
@@ -78,6 +80,15 @@ class Batches:
     async def copy(self, run):
         """Without telling retention."""
         return await self.writer.add({self._key(run): await self._record(run)}, self._store)
+
+    async def mend(self):
+        self._objects.put(FILLED, b"")
+        return await mend_archive(self._objects, self._store)
+
+    async def copy_as(self, run, id=None, **changes):
+        """As the archive of a store with another past would have it."""
+        record = structs.replace(await self._record(run), **changes)
+        return await self.writer.add({RunKey(self._namespace, id or run.id): record}, self._store)
 
     async def is_idle(self):
         return not await self.trays.leaving.slips()

@@ -14,8 +14,13 @@ import pytest
 
 from storage.batches import Batches
 from stretto import InvalidArgument, NotFound, Worker, WrongState, task
+from stretto_cli.embedded import embedded_backends
+from stretto_cli.engine import alongside
 from stretto_control_plane.retention import Retention
+from stretto_evaluator.decider import existence
+from stretto_indexer.archive import ArchiveConsumer
 from stretto_model.clock import now_ms
+from stretto_model.keys import RunKey, new_id
 from stretto_model.limits import MIB
 from support.buckets import blobs_of
 from support.flows import (
@@ -197,6 +202,75 @@ async def test_blobs_of_a_refused_start_are_swept_and_an_archived_runs_stay(
     assert len(list(objects.under("blobs"))) == 2
     await Retention(backends, sender=None).sweep_blobs(idle_ms=-60_000)
     assert [each.path for each in objects.under("blobs")] == [*blobs_of(objects, run)] != []
+
+
+@embedded
+async def test_a_store_never_sweeps_the_blobs_of_another(
+    stage, backends, objects, tmp_path, caplog
+):
+    run = await ended(stage, input={"v": "x" * MIB})
+    await Retention(backends, sender=None).sweep_blobs()
+    async with embedded_backends(tmp_path / "other", 1) as other:
+        mistaken = replace(other, blobs=backends.blobs, archive=backends.archive)
+        for _ in range(2):
+            await Retention(mistaken, sender=None).sweep_blobs(idle_ms=-60_000)
+    assert blobs_of(objects, run) and "another store may own them" in caplog.text
+    assert len(list(objects.under("stores"))) == 2
+
+
+@embedded
+async def test_the_archive_catches_up_with_what_a_lost_log_would_have_told(stage, batches):
+    moved, deleted, unheard = [await ended(stage) for _ in range(3)]
+    await batches.write(moved, deleted)
+    await batches.until_moved(moved)
+    await deleted.delete()
+    await batches.copy_as(unheard, id=(strange := new_id(1)))
+    await stage.start(flow(simple("open")))
+
+    assert await batches.mend() == (1, 1)
+    assert batches.ids_in_files() == {moved.id, unheard.id, strange}
+    assert await batches.mend() == (0, 0)
+    await batches.until_moved(unheard)
+
+
+@embedded
+async def test_a_restored_run_never_leaves_for_the_copy_of_an_end_that_it_lost(stage, batches):
+    run = await ended(stage)
+    ended_at = (await run.info()).ended_at_ms
+    await batches.trays.leaving.put(0, await batches.copy_as(run, ended_at=ended_at - 86_400_000))
+    await eventually(batches.is_idle)
+    assert not await batches.has_moved(run)
+
+    assert await batches.mend() == (1, 1)
+    await batches.until_moved(run)
+    assert [each.ref async for each in run.tasks()] == ["a", "b"]
+    assert len(batches.rows("tasks", run)) == 2
+
+
+@embedded
+async def test_a_run_that_is_due_another_try_gets_it_with_the_next_batch(backends, batches):
+    taken, key = asyncio.Queue(), RunKey("default", new_id(1))
+    for hours in (-1, 1):
+        await batches.trays.changed.put(now_ms() + hours * 3_600_000, [key])
+    [(_, due), _] = await batches.trays.changed.slips()
+
+    async def write(slips):
+        await batches.trays.changed.remove(slips)
+        taken.put_nowait(slips)
+
+    consumer = ArchiveConsumer(backends.archive.objects, backends.runs, "me", 3000, write)
+    async with alongside(consumer.run()), asyncio.timeout(30):
+        assert await taken.get() == [due]
+
+
+@embedded
+async def test_a_run_that_cannot_be_evaluated_is_masked_all_the_same(stage, batches, monkeypatch):
+    monkeypatch.setattr(existence, "restart_deadline", None)
+    run = await stage.start(flow(noop("a"), maskedFields=["key"]), {"key": "secret"})
+    assert "could not be evaluated" in (await failure(run)).reason
+    await batches.copy(run)
+    assert (await run.info(payloads=True)).input == {"key": "***"}
+    assert [each["input"] for each in batches.rows("workflows")] == ['{"key":"***"}']
 
 
 @pytest.mark.timeout(600)

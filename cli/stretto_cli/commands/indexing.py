@@ -41,10 +41,12 @@ def reindex(
     ] = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Rebuild the search index. Servers may go on meanwhile."""
+    """Rebuild the search index, and bring the archive up to date. Servers may go on meanwhile."""
     config = read_cluster_config(file, as_json=as_json) if file else None
 
-    async def rebuild() -> tuple[int, list[RunKey]]:
+    async def rebuild() -> tuple[tuple[int, list[RunKey]], tuple[int, int]]:
+        from stretto_cli.archiving import folder_objects, mend_archive
+
         if config and data:
             raise InvalidArgument("Give --config or --data, not both. Is STRETTO_CONFIG set?")
         if config:
@@ -52,18 +54,28 @@ def reindex(
             from stretto_cli.cluster_indexer import search_consumer
 
             async with cluster_backends(config) as backends:
-                return await search_consumer(backends).reindex()
+                archive, store = backends.archive, backends.lean().runs
+                has_only_archive = archive and not backends.search
+                indexed = (0, []) if has_only_archive else await search_consumer(backends).reindex()
+                return indexed, await mend_archive(archive.objects, store) if archive else (0, 0)
         from stretto_cli.embedded_indexer import embedded_search
+        from stretto_storage.sqlite import SqliteRunStore
 
-        async with embedded_search(data or Path(".stretto")) as (_, _, search):
-            return await search.reindex()
+        folder = data or Path(".stretto")
+        async with embedded_search(folder) as (database, _, search):
+            indexed = await search.reindex()
+            return indexed, await mend_archive(folder_objects(folder), SqliteRunStore(database))
 
     async def work() -> None:
-        count, failed = await rebuild()
+        (count, failed), (missing, stale) = await rebuild()
         if as_json:
-            print_json({"workflows": count, "failed": [f"{e.namespace}/{e.id}" for e in failed]})
+            names = [f"{each.namespace}/{each.id}" for each in failed]
+            archive = {"missing": missing, "stale": stale}
+            print_json({"workflows": count, "failed": names, "archive": archive})
         else:
             show(f"Indexed {count - len(failed):,} of {count:,} workflows.")
+            if missing or stale:
+                show(f"The archive lacked {missing:,}, and held {stale:,} deleted or outdated.")
         if failed:
             raise typer.Exit(Exit.WORKFLOW_FAILED)
 

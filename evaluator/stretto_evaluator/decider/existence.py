@@ -22,6 +22,8 @@ def begin(key: RunKey, blueprint: Blueprint, start: Start, now: int) -> Reading[
     header = Header(run, start.request_id, start.fingerprint, 0, opening=True)
     draft = Draft(key, blueprint, header, now)
     draft.record_changed = True
+    # With the input itself, since the step may fail before it opens up.
+    _mask(draft)
     draft.then(Enter(Place(0)))
     try:
         yield from accept_input(draft, start.input)
@@ -36,12 +38,10 @@ def begin(key: RunKey, blueprint: Blueprint, start: Start, now: int) -> Reading[
 
 def open_up(draft: Draft) -> Reading[None]:
     """After a start or a reopening, once the step has the right blueprint."""
-    header, run, definition = draft.header, draft.run, draft.blueprint.definition
+    header, definition = draft.header, draft.blueprint.definition
     header.opening = False
     header.total_tasks = header.total_tasks or draft.blueprint.work_count
-    if definition.masked_fields:
-        run.masked_fields = tuple(sorted({*run.masked_fields, *definition.masked_fields}))
-        draft.record_changed = True
+    _mask(draft)
     restart_deadline(draft)
     if definition.rate_limit_config and not header.ending:
         yield from errands.apply_at_gate(draft)
@@ -79,6 +79,12 @@ def never_to_start() -> Writes:
     """For a sub-workflow that its parent has given up on. It then looks deleted."""
     header = encode_header(Header(_blank(""), "", b"", 0, step=1, doomed=True, deleted=True))
     return Writes(1, header, None, [], {}, {}, None, open=False, deleted=True)
+
+
+def _mask(draft: Draft) -> None:
+    if fields := draft.blueprint.definition.masked_fields:
+        draft.run.masked_fields = tuple(sorted({*draft.run.masked_fields, *fields}))
+        draft.record_changed = True
 
 
 def _blank(blueprint: str) -> Run:

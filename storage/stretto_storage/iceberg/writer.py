@@ -10,7 +10,7 @@ import os
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-from pyiceberg.expressions import And, BooleanExpression
+from pyiceberg.expressions import AlwaysTrue, And, BooleanExpression
 from pyiceberg.manifest import DataFile
 from pyiceberg.table import Table
 
@@ -84,6 +84,20 @@ class IcebergWriter:
         with _racing():
             return await in_thread(lambda: self._find(self._workflows.current(), runs, where))
 
+    async def all_copies(self) -> AsyncIterator[list[Copy]]:
+        archive, seen, is_done = self._workflows, set[str](), False
+        while not is_done:
+            with _racing():
+                files = await in_thread(lambda: archive.files(archive.current(), AlwaysTrue()))
+            is_done = True
+            for location in sorted({file.file_path for file in files} - seen):
+                seen.add(location)
+                try:
+                    yield await in_thread(self._copies_in, location, None)
+                except FileNotFoundError:
+                    # A deletion has moved its other rows to a new file.
+                    is_done = False
+
     async def remove(self, copies: Sequence[Copy]) -> None:
         with _racing():
             for table in (self._notes, self._tasks, self._workflows):
@@ -99,14 +113,18 @@ class IcebergWriter:
         wanted, found = set(runs), []
         where = And(among("namespace", (run.namespace for run in wanted)), where)
         for file in self._workflows.files(table, where):
-            rows = self._workflows.read(
-                file.file_path, ("namespace", "workflow_id", "batch", "record")
-            )
-            for row in rows.to_pylist():
-                if (key := RunKey(row["namespace"], row["workflow_id"])) in wanted:
-                    run = decode_run(row["record"])
-                    found.append(Copy(key, run.turn, run.ended_at, row["batch"]))
-        return sorted(found, key=lambda copy: copy.turn)
+            found += self._copies_in(file.file_path, wanted)
+        return sorted(found, key=lambda copy: (copy.turn, copy.ended_at))
+
+    def _copies_in(self, location: str, wanted: set[RunKey] | None) -> list[Copy]:
+        rows = self._workflows.read(location, ("namespace", "workflow_id", "batch", "record"))
+        found = []
+        for row in rows.to_pylist():
+            key = RunKey(row["namespace"], row["workflow_id"])
+            if wanted is None or key in wanted:
+                run = decode_run(row["record"])
+                found.append(Copy(key, run.turn, run.ended_at, row["batch"]))
+        return found
 
 
 async def _add(archive: ArchiveTable, missing: _Missing, rows_of: _Rows) -> None:
@@ -166,7 +184,9 @@ def _absent(archive: ArchiveTable, copies: list[Copy]) -> _Missing:
 
 
 def _is_same_end(copy: Copy, other: Copy | None) -> bool:
-    return other is not None and other.turn >= copy.turn
+    if other is None or other.turn < copy.turn:
+        return False
+    return other.turn > copy.turn or other.ended_at == copy.ended_at
 
 
 def _ending_like(runs: Mapping[RunKey, Run]) -> BooleanExpression:

@@ -21,6 +21,10 @@ class Copy(Struct, frozen=True, array_like=True, gc=False):
     # Names the files that hold it.
     batch: str
 
+    def is_of(self, run: Run) -> bool:
+        """A run that was restored from a backup can end again in the same turn."""
+        return (self.turn, self.ended_at) == (run.turn, run.ended_at)
+
 
 class HotStore(RunSource, Protocol):
     """`RunStore` explains the methods. Payloads are lean."""
@@ -38,6 +42,9 @@ class ArchiveWriter(Protocol):
 
     async def copies(self, runs: Sequence[RunKey]) -> list[Copy]:
         """Whole or not, and of any day, which makes this slow."""
+
+    def all_copies(self) -> AsyncIterator[list[Copy]]:
+        """Whole or not. One may come twice."""
 
     async def remove(self, copies: Sequence[Copy]) -> None:
         """Also from the files."""

@@ -23,7 +23,7 @@ cluster: setup
 	@PYTHONPATH=deploy $(BIN)/python -m local_cluster $(OPTIONS)
 
 test: setup
-	$(BIN)/pytest -n 2 --dist loadgroup
+	$(BIN)/pytest -n 4 --dist loadgroup
 
 check: setup
 	$(BIN)/ruff check .

@@ -1,6 +1,7 @@
 """Runs' large values, as the objects blobs/NAMESPACE/RUN/NAME."""
 
 import asyncio
+import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, TypeVar
@@ -89,7 +90,7 @@ class ObjectBlobs:
             newest: dict[RunKey, int] = {}
             for path, modified_at in self._objects.under("blobs"):
                 if len(parts := path.split("/")) == 4:
-                    run = RunKey(parts[1], parts[2])
+                    run = RunKey(re.sub("=(.)", lambda m: m[1].upper(), parts[1]), parts[2])
                     newest[run] = max(newest.get(run, 0), modified_at)
             return [run for run, modified_at in newest.items() if modified_at < idle_since]
 
@@ -115,4 +116,6 @@ class ObjectBlobs:
 
 
 def _folder(run: RunKey) -> str:
-    return f"blobs/{run.namespace}/{run.id}"
+    # On a disk that ignores case, the namespaces Prod and prod would share a folder.
+    namespace = re.sub("[A-Z]", lambda capital: f"={capital[0].lower()}", run.namespace)
+    return f"blobs/{namespace}/{run.id}"

@@ -96,3 +96,11 @@ def test_s3_that_is_away_or_refuses_says_why(s3_server):
 def test_s3_needs_one_kind_of_credentials(keys):
     with pytest.raises(msgspec.ValidationError, match="either access_key_id"):
         msgspec.convert({"bucket": "stretto"} | keys, S3Settings)
+
+
+async def test_namespaces_that_differ_only_in_case_share_no_folder(blobs, objects, run):
+    runs = {RunKey("Prod", run.id), RunKey("prod", run.id)}
+    for each in runs:
+        await blobs.stow(each, LARGE)
+    assert len({path.lower().split("/")[1] for path in paths(objects, "blobs")}) == 2
+    assert set(await blobs.owners(now_ms() + 120_000)) == runs

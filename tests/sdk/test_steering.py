@@ -66,6 +66,8 @@ async def test_a_restart_can_take_the_latest_definition_and_old_tasks_stay_reada
     run = await failed(stage)
     await stage.client.register(flow(simple("newer"), version=2))
     await run.restart(use_latest=True)
+    # Taking up another definition is a step of its own.
+    await eventually(lambda: history(run))
     assert await history(run) == {"newer": ["SCHEDULED"]}
     listed = [(each.ref, each.superseded) async for each in run.tasks(superseded=True)]
     assert listed == [("a", True), ("newer", False)]

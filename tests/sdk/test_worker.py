@@ -127,7 +127,12 @@ async def test_any_returned_value_becomes_an_object(stage, serving):
     ]
 
 
-async def test_an_exception_fails_the_attempt_and_the_retry_knows_its_number(stage, serving):
+async def test_an_exception_fails_the_attempt_and_the_retry_knows_its_number(
+    stage, serving, caplog
+):
+    # pytest-xdist cannot send a captured log that holds half a surrogate pair.
+    caplog.set_level("CRITICAL", "stretto")
+
     def flaky():
         if (context := current_task()).attempt == 1:
             raise OSError("disk full \udcff")

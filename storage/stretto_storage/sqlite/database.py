@@ -7,6 +7,7 @@ back from a busy loop.
 
 import asyncio
 import sqlite3
+import threading
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager, closing, suppress
@@ -28,7 +29,7 @@ class _Write(NamedTuple):
     done: asyncio.Future[Any]
 
 
-_TURNS_BETWEEN_COMMITS = 4
+_TURNS_BETWEEN_COMMITS = 3
 _WRITER_SETTINGS = """
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;
@@ -111,7 +112,7 @@ class Database:
         try:
             self._writer.execute("BEGIN IMMEDIATE")
             results = [write.statements(self._writer) for write in group]
-            await asyncio.get_running_loop().run_in_executor(self._thread, self._writer.commit)
+            await self._sync()
         except Exception as error:
             with suppress(sqlite3.Error):
                 self._writer.rollback()
@@ -129,6 +130,18 @@ class Database:
                 on_commit()
             if not done.done():
                 done.set_result(result)
+
+    def _sync(self) -> asyncio.Future[None]:
+        def commit() -> None:
+            begun.release()
+            self._writer.commit()
+
+        begun = threading.Lock()
+        begun.acquire()
+        synced = asyncio.get_running_loop().run_in_executor(self._thread, commit)
+        # Hands the thread the GIL. A busy loop would keep it until it had nothing left to do.
+        begun.acquire()
+        return synced
 
 
 @asynccontextmanager

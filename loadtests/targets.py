@@ -45,6 +45,7 @@ HOP = Case("stretto", Workload.HOP)
 WIDE = Case("stretto", Workload.WIDE, 30_000)
 TEN_TIMES_WIDER = Case("stretto", Workload.WIDE, 300_000)
 CROWDED = Case("stretto", Workload.CROWDED, 30_000)
+UNINDEXED_CHAIN = Case("stretto-unindexed", Workload.CHAIN)
 ROUTED_CHAIN = Case("stretto-routed", Workload.CHAIN)
 ROUTED_HOP = Case("stretto-routed", Workload.HOP)
 CLUSTER_CHAIN = Case("stretto-cluster", Workload.CHAIN)
@@ -53,6 +54,8 @@ CLUSTER_WIDE = Case("stretto-cluster", Workload.WIDE, 30_000)
 
 TARGETS = (
     Target(CHAIN, "tasks_per_second", "at least", 3, Case("restate", Workload.CHAIN)),
+    Target(UNINDEXED_CHAIN, "tasks_per_second", "at least", 3, Case("restate", Workload.CHAIN)),
+    Target(CHAIN, "tasks_per_second", "at least", 0.75, UNINDEXED_CHAIN),
     Target(HOP, "hop_p50_ms", "at most", 0.6, Case("restate", Workload.HOP)),
     Target(WIDE, "seconds", "at most", 0.25, Case("restate", Workload.WIDE, 30_000)),
     Target(WIDE, "server_peak_mib", "under", 250),

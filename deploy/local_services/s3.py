@@ -79,9 +79,10 @@ class S3(Server):
 
     def _settle(self) -> None:
         self.probe()
-        # This makes the bucket. For its first 15 s, the server then delays writes.
+        # The first write makes the bucket. Further ones wait or fail until the server is 15 s old.
         filer = json.loads(self._ports.read_text())["filer.port"]
-        _request(filer, "PUT", f"/buckets/{self.bucket}/ready", bytes(4096))
+        for _ in range(2):
+            _request(filer, "PUT", f"/buckets/{self.bucket}/ready", bytes(4096))
 
 
 def _request(port: int, method: str, path: str, body: bytes | None = None) -> None:

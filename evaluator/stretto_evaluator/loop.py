@@ -144,7 +144,8 @@ class Evaluator:
             batch.append(_Evaluation(lease, claim, blueprint, now))
 
         for _ in range(_SHARED_ROUNDS):
-            await self._feed(batch)
+            if not await self._feed(batch):
+                break
         decided, crowded = [each for each in batch if each.step], []
         for evaluation in (each for each in batch if each.need):
             crowd = (evaluation.lease.run.namespace, evaluation.owner)
@@ -184,12 +185,14 @@ class Evaluator:
                 await self._feed([evaluation], SlowNeed)
         await self._commit([evaluation.lease], [evaluation])
 
-    async def _feed(self, batch: Sequence[_Evaluation], unless: UnionType = LoneNeed) -> None:
+    async def _feed(self, batch: Sequence[_Evaluation], unless: UnionType = LoneNeed) -> bool:
+        """Whether any needed a read."""
         waiting = [(e, e.need) for e in batch if e.need and not isinstance(e.need, unless)]
         if waiting:
             answers = await answer(self._backends, [(e.lease.run, need) for e, need in waiting])
             for (evaluation, _), facts in zip(waiting, answers, strict=True):
                 evaluation.advance(facts)
+        return bool(waiting)
 
     async def _commit(self, leases: list[Lease], batch: list[_Evaluation]) -> None:
         if not (decided := [(each, each.step) for each in batch if each.step]):

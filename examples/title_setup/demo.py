@@ -110,7 +110,9 @@ class Studio:
         """Starts a server on free ports, and gives its address."""
         data = str(self._folder / "data")
         options = ("--data", data, "--grpc-port", "0", "--http-port", "0", "--worker-grace", "1")
-        ready = self._spawn("server", ("dev", *options), {}).wait_for_line(r"gRPC at ([\d.:]+)")
+        # It is killed in the end, so it cannot remove its own temporary files.
+        server = self._spawn("server", ("dev", *options), {"TMPDIR": str(self._folder)})
+        ready = server.wait_for_line(r"gRPC at ([\d.:]+)")
         self._env["STRETTO_SERVER"] = address = ready[1]
         return address
 

@@ -35,6 +35,12 @@ SYSTEMS = {
         server=Path(sys.executable).with_name("stretto"),
         is_peer=False,
     ),
+    "stretto-unindexed": System(
+        "systems.stretto_unindexed_driver",
+        python=Path(sys.executable),
+        server=Path(sys.executable).with_name("stretto"),
+        is_peer=False,
+    ),
     "stretto-routed": System(
         "systems.stretto_routed_driver",
         python=Path(sys.executable),

@@ -88,11 +88,11 @@ class StrettoDriver:
 
 
 @asynccontextmanager
-async def started(processes: Processes, _workload: Workload) -> AsyncIterator[Driver]:
+async def started(processes: Processes, _workload: Workload, *flags: str) -> AsyncIterator[Driver]:
     grpc_port, http_port = unused_ports(2)
     processes.start(
         "server",
-        *(STRETTO, "dev", "--data", processes.folder / "data"),
+        *(STRETTO, "dev", "--data", processes.folder / "data", *flags),
         *("--grpc-port", grpc_port, "--http-port", http_port),
     )
     async with served(processes, grpc_port, http_port) as driver:

@@ -1,7 +1,7 @@
 """stretto.v1.TaskService."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import grpc
 from msgspec import structs
@@ -173,15 +173,16 @@ def _responses(outgoing: Outgoing) -> Iterator[pb.StreamTasksResponse]:
         if response.deliveries:
             yield response
             response = pb.StreamTasksResponse()
-        response.deliveries.extend(map(_delivery, batch))
+        for delivery in batch:
+            _delivery(delivery, response.deliveries.add)
     # Last, since a task may be canceled before it has been sent.
     response.canceled_task_ids.extend(outgoing.canceled)
     yield response
 
 
-def _delivery(delivery: Delivery) -> pb.Delivery:
+def _delivery(delivery: Delivery, make: Callable[..., pb.Delivery] = pb.Delivery) -> pb.Delivery:
     task = delivery.row.task
-    return pb.Delivery(
+    return make(
         task_id=delivery.address.id,
         token=delivery.token,
         task_type=task.task_type,

@@ -48,6 +48,7 @@ class Database:
         self._thread = ThreadPoolExecutor(1, "sqlite-commit")
         self._waiting: list[_Write] = []
         self._flushing: asyncio.Task[None] | None = None
+        self._is_committing = False
 
     def read(self, query: str, parameters: Sequence[Any], max_bytes: int = 0) -> list[Row]:
         """With `max_bytes`, stops after the row that takes its blobs past that size."""
@@ -66,14 +67,16 @@ class Database:
             raise Unavailable(f"The store could not be read: {error}") from error
 
     def read_each(self, query: str, keys: Iterable[Sequence[Any]]) -> list[Row | None]:
-        execute = self._reader.execute
+        # Each commit empties the reader's cache of pages, but not the writer's.
+        connection = self._reader if self._is_committing else self._writer
+        execute = connection.execute
         try:
             # One transaction takes the file's read lock once.
             execute("BEGIN")
             try:
                 return [execute(query, key).fetchone() for key in keys]
             finally:
-                self._reader.rollback()
+                connection.rollback()
         except sqlite3.Error as error:
             raise Unavailable(f"The store could not be read: {error}") from error
 
@@ -101,7 +104,9 @@ class Database:
         try:
             while self._waiting:
                 group, self._waiting = self._waiting, []
+                self._is_committing = True
                 await self._commit(group)
+                self._is_committing = False
                 # Those just answered often have a next write, which can then share this commit.
                 for _ in range(_TURNS_BETWEEN_COMMITS if self._waiting else 0):
                     await asyncio.sleep(0)

@@ -53,7 +53,9 @@ async def observe(cluster: LocalCluster, client: Client, workflows: int, seconds
         {name: round(used - cpu[name], 2) for name, used in _cpu_seconds(cluster).items()},
     )
     async with Worker(client, [unserved], concurrency=200):
-        outputs = [await run.result() for run in runs[unserved.name]]
+        outputs = []
+        for start in range(0, len(served := runs[unserved.name]), _CALLERS):
+            outputs += await asyncio.gather(*(run.result() for run in served[start:][:_CALLERS]))
     return Report(workflows, evaluations, *meanwhile, len(outputs))
 
 

@@ -5,7 +5,7 @@ It is safe beside live work: whatever it adds needlessly is dropped when its row
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import NoReturn
 
@@ -62,12 +62,7 @@ class Repair:
                 self.restored += restored
                 await asyncio.sleep(0)
 
-        async for runs in self._open_runs():
-            for start in range(0, len(runs), _RUNS_AT_ONCE):
-                jobs = [rebuild_run(*each) for each in runs[start : start + _RUNS_AT_ONCE]]
-                for failure in await asyncio.gather(*jobs, return_exceptions=True):
-                    if failure:
-                        raise failure
+        await self._visit(rebuild_run, _RUNS_AT_ONCE)
         return self.restored - before
 
     async def patrol(self, rest: float = 0) -> int:
@@ -78,15 +73,18 @@ class Repair:
         loop = asyncio.get_running_loop()
         before, began = self.mended, loop.time()
         suspects: list[Want] = []
-        async for runs in self._open_runs():
-            for run, record in runs:
-                async for wants in wants_of(self._backends.runs, run, record):
-                    suspects += await self._missing(wants) if wants else []
-                    if len(suspects) >= _MOST_SUSPECTS:
-                        await self._mend(suspects)
-                        began = loop.time()
-                    await asyncio.sleep(rest * (loop.time() - began))
+
+        async def look_at(run: OpenRun, record: Run | None) -> None:
+            nonlocal began
+            async for wants in wants_of(self._backends.runs, run, record):
+                suspects.extend(await self._missing(wants) if wants else [])
+                if len(suspects) >= _MOST_SUSPECTS:
+                    await self._mend(suspects)
                     began = loop.time()
+                await asyncio.sleep(rest * (loop.time() - began))
+                began = loop.time()
+
+        await self._visit(look_at, 1 if rest else _RUNS_AT_ONCE)
         await self._mend(suspects)
         for namespace in sorted(self.namespaces):
             await self._mend_strays(namespace)
@@ -110,6 +108,16 @@ class Repair:
                 self._lost.set()
                 await asyncio.sleep(_RETRY_SECONDS)
 
+    async def _visit(
+        self, visit: Callable[[OpenRun, Run | None], Awaitable[None]], at_once: int
+    ) -> None:
+        async for runs in self._open_runs():
+            for start in range(0, len(runs), at_once):
+                jobs = [visit(*each) for each in runs[start : start + at_once]]
+                for failure in await asyncio.gather(*jobs, return_exceptions=True):
+                    if failure:
+                        raise failure
+
     async def _open_runs(self) -> AsyncIterator[list[tuple[OpenRun, Run | None]]]:
         store = self._backends.runs
         async for runs in store.open_runs():
@@ -131,11 +139,11 @@ class Repair:
         ]
 
     async def _mend(self, suspects: list[Want]) -> None:
-        if suspects:
-            await asyncio.sleep(self._settle_seconds)
-            mended = await self._restore(await still_wanted(self._backends.runs, suspects))
-            self.mended += mended
+        if taken := suspects.copy():
             suspects.clear()
+            await asyncio.sleep(self._settle_seconds)
+            mended = await self._restore(await still_wanted(self._backends.runs, taken))
+            self.mended += mended
 
     async def _mend_strays(self, namespace: str) -> None:
         if suspects := await find_strays(self._backends, namespace):

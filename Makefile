@@ -23,7 +23,8 @@ cluster: setup
 	@PYTHONPATH=deploy $(BIN)/python -m local_cluster $(OPTIONS)
 
 test: setup
-	$(BIN)/pytest -n 4 --dist loadgroup
+	$(BIN)/pytest -n 4 --dist loadgroup -m 'not alone'
+	$(BIN)/pytest -m alone
 
 check: setup
 	$(BIN)/ruff check .

@@ -15,6 +15,7 @@ def cases():
     return conformance_folder()
 
 
+@pytest.mark.alone
 async def test_every_conformance_case_passes(cases, stage):
     paths = sorted(cases.glob("cases/*.json"))
     assert paths

@@ -87,6 +87,7 @@ async def test_the_commands_serve_a_tenant_over_mutual_tls_until_its_token_is_re
     assert json.loads(users.read_text())["tokens"] == []
 
 
+@pytest.mark.alone
 async def test_every_conformance_case_passes_through_the_router(tmp_path):
     cases = conformance_folder()
     paths = sorted(cases.glob("cases/*.json"))

@@ -4,11 +4,14 @@ import time
 from collections import Counter
 from dataclasses import replace
 from itertools import count
+from unittest.mock import AsyncMock
 
 import msgspec
 import pytest
 
 from stretto import Worker, task
+from stretto_control_plane.repair import Repair
+from stretto_storage.spilling import with_blobs
 from support.flows import fan_out, flow, fork, join, loop, simple
 from support.stage import staged
 from support.waiting import eventually
@@ -86,9 +89,15 @@ def config():
 
 
 @pytest.fixture
-async def metered(config, backends, namespace):
-    store = MeteredStore(backends.runs)
-    async with staged(config, replace(backends, runs=store), namespace) as stage:
+async def metered(config, backends, namespace, monkeypatch):
+    # A patrol's reads depend on the clock, and not on the tasks finished.
+    monkeypatch.setattr(Repair, "patrol", AsyncMock(return_value=0))
+    # Beneath the blobs, or the engine would be given whole values in place of stubs.
+    store = MeteredStore(backends.runs._store if backends.blobs else backends.runs)
+    backends = replace(backends, runs=store)
+    if backends.blobs:
+        backends = with_blobs(backends, backends.blobs)
+    async with staged(config, backends, namespace) as stage:
         yield store, stage
 
 

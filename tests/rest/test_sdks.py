@@ -12,6 +12,7 @@ from local_services.folders import locked
 from rest.programs import run_program
 from stretto_access.tokens import id_of
 from support.commands import ROOT
+from support.left_out import leave_out
 from support.routers import issue
 from support.tenancy import routed_server
 
@@ -59,7 +60,7 @@ def python():
 def node_project():
     if not (shutil.which("node") and shutil.which("npm")):
         remedy = "The JavaScript SDK needs Node. Install it (apt install nodejs npm)."
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(remedy)
+        leave_out(remedy)
     # Its optional peers, which are for AI agents, contradict each other.
     options = "--legacy-peer-deps --ignore-scripts --no-package-lock --no-audit --no-fund"
     return installed("javascript", SCENARIOS / "package.json", ["npm", "install", *options.split()])

@@ -10,6 +10,7 @@ from playwright.async_api import async_playwright, expect
 
 from stretto_access.names import NAMESPACE_COOKIE
 from stretto_cli.embedded import embedded_backends, serve_engine
+from support.left_out import leave_out
 from support.stage import Stage
 
 PATIENCE_MS = 30_000
@@ -22,9 +23,7 @@ expect.set_options(timeout=PATIENCE_MS)
 async def open_chromium():
     program = os.environ.get("STRETTO_CHROMIUM") or shutil.which("chromium")
     if not program:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(
-            "The pages' tests need Chromium: apt install chromium, or set STRETTO_CHROMIUM."
-        )
+        leave_out("The pages' tests need Chromium: apt install chromium, or set STRETTO_CHROMIUM.")
     async with (
         async_playwright() as playwright,
         await playwright.chromium.launch(executable_path=program) as browser,

@@ -1,8 +1,15 @@
-"""Says in a few lines which tests were left out for want of a service, and how to get it."""
+"""Leaves tests out for want of a service, and says in a few lines which and how to get it."""
+
+import os
 
 import pytest
 
 from local_services import missing_prerequisites
+
+
+def leave_out(remedy):
+    """CI leaves nothing out."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(remedy)
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)

@@ -1,17 +1,17 @@
 """Real Cassandra and Redis servers for the tests, started once and only if a test needs them."""
 
-import os
 import secrets
 
 import pytest
 
 from local_services import S3, CassandraNode, Redis, free_port, missing_prerequisites
+from support.left_out import leave_out
 
 
 def require(*services):
     """Leaves the test out, saying why, unless the services can start. CI leaves nothing out."""
     if missing := missing_prerequisites(*services):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(" ".join(missing))
+        leave_out(" ".join(missing))
 
 
 @pytest.fixture(scope="session")

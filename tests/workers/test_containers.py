@@ -1,6 +1,5 @@
 import asyncio
 import json
-import os
 import secrets
 import shutil
 import subprocess
@@ -11,6 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from support.left_out import leave_out
 from support.outcomes import attempts, failed_attempt, log_of
 from support.processes import Process
 from support.runners import runner, start_managed
@@ -52,7 +52,6 @@ class Podman:
 @pytest.fixture(scope="module")
 def podman():
     if not all(map(shutil.which, ("podman", "runc", "busybox"))):
-        leave_out = pytest.fail if os.environ.get("CI") else pytest.skip
         leave_out("Containers need: apt-get install podman runc busybox-static")
     # Podman refuses a long path.
     with tempfile.TemporaryDirectory() as name:

@@ -9,8 +9,9 @@ from .cassandra_ring import CassandraRing
 from .catalog import missing_prerequisites
 from .errors import MissingPrerequisite, PortUnavailable, ServiceError, StartFailed
 from .kafka import Kafka
-from .network import Address, Tls, free_port
+from .network import Address, Tls
 from .opensearch import OpenSearch
+from .ports import free_port
 from .redis import Redis
 from .s3 import S3
 from .server import Server

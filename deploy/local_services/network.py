@@ -1,4 +1,4 @@
-"""Loopback addresses, ports and the connections that probes use."""
+"""Loopback addresses, and the connections that probes use."""
 
 import errno
 import socket
@@ -52,12 +52,6 @@ def connect(address: Address, tls: Tls | None) -> socket.socket:
     context = tls.probe_context() if tls else None
     connection = socket.create_connection(address, _PROBE_TIMEOUT_SECONDS)
     return context.wrap_socket(connection) if context else connection
-
-
-def free_port() -> int:
-    """A port that is free on 127.0.0.1 at this moment."""
-    with socket.create_server((LOOPBACK, 0)) as listener:
-        return int(listener.getsockname()[1])
 
 
 def require_free(address: Address, wanted_by: str) -> None:

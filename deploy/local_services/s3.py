@@ -8,7 +8,8 @@ from pathlib import Path
 from .conda import CondaPackage
 from .errors import NotReady
 from .folders import write_private
-from .network import LOOPBACK, Address, free_port
+from .network import LOOPBACK, Address
+from .ports import free_port
 from .server import Server
 
 SEAWEEDFS = CondaPackage("seaweedfs", "4.18")
@@ -52,10 +53,7 @@ class S3(Server):
         (self.folder / "master.toml").write_text("[master.volume_growth]\ncopy_1 = 1\n")
         # Its parts remember each other's addresses.
         if not self._ports.exists():
-            ports: set[int] = set()
-            while len(ports) < len(_INNER_PORTS):
-                ports |= {free_port()} - {self.address.port}
-            write_private(self._ports, json.dumps(dict(zip(_INNER_PORTS, ports, strict=True))))
+            write_private(self._ports, json.dumps({name: free_port() for name in _INNER_PORTS}))
         options = json.loads(self._ports.read_text()) | {
             "dir": "data",
             "ip": LOOPBACK,

@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+DEMO_READY := .venv/.demo-ready
+INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt
 PROTOS := $(wildcard proto/stretto_proto/v1/*.proto)
 PROTOC = PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m grpc_tools.protoc -I proto $(PROTOS) \
 	--python_out=$(1) --grpc_python_out=$(1) --mypy_out=quiet:$(1) --mypy_grpc_out=quiet:$(1)
@@ -9,14 +11,23 @@ PROTOC = PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m grpc_tools.protoc -I pr
 
 setup: $(READY)
 
-$(READY): pyproject.toml constraints.txt
+$(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
 		"Stretto needs Python 3.11 or newer. Name one: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
+
+$(READY): pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) -e '.[dev]' || { echo "If cassandra-driver did not build: it has no wheel for" \
+		"this Python. Install a C compiler and libev's headers, or delete .venv and name an" \
+		"older one: make PYTHON=python3.14"; exit 1; }
+	touch $@ $(DEMO_READY)
+
+# Without the tools and the cluster's drivers, which are slow to install and may need a compiler.
+$(DEMO_READY): pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) -e .
 	touch $@
 
-demo: setup
+demo: $(DEMO_READY)
 	@$(BIN)/python examples/title_setup/demo.py
 
 cluster: setup

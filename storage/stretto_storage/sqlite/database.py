@@ -177,7 +177,9 @@ def _open(folder: Path, stack: ExitStack) -> Database:
 
     def connect() -> sqlite3.Connection:
         # No busy wait: it would stall the event loop behind some other program's lock.
-        connection = sqlite3.connect(path, 0.1, isolation_level=None, check_same_thread=False)
+        connection = sqlite3.connect(
+            path, timeout=0.1, isolation_level=None, check_same_thread=False
+        )
         return stack.enter_context(closing(connection))
 
     try:

@@ -12,7 +12,9 @@ _BUSY_SECONDS = 20
 
 
 def connect(path: Path) -> sqlite3.Connection:
-    return sqlite3.connect(path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+    return sqlite3.connect(
+        path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+    )
 
 
 @contextmanager

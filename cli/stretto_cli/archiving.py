@@ -22,8 +22,8 @@ from stretto_storage.ports.archive import Archive, HotStore
 from stretto_storage.ports.objects import Objects
 from stretto_storage.sqlite import SqliteRunStore, read_database
 from stretto_storage.trays import Trays
-from stretto_telemetry.logs import JsonLines
-from stretto_telemetry.settings import logs_are_json
+from stretto_telemetry.logs import start_logging
+from stretto_telemetry.settings import log_format
 
 _BOOT = "import sys; sys.path[:] = sys.argv[2:]; from stretto_cli.archiving import main; main()"
 
@@ -93,9 +93,7 @@ def embedded_consumer(folder: Path, store: HotStore, seconds: float) -> ArchiveC
 
 def main() -> None:
     folder = Path(sys.argv[1])
-    logging.basicConfig(format="%(asctime)s %(levelname)s archiver: %(message)s")
-    if logs_are_json():
-        logging.root.handlers[0].setFormatter(JsonLines("stretto-indexer"))
+    start_logging(logging.StreamHandler(), logging.WARNING, log_format(), "stretto-indexer")
 
     async def write() -> None:
         async with read_database(folder) as database:

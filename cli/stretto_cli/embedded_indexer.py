@@ -26,8 +26,8 @@ from stretto_storage.sqlite import (
     open_search_index,
     read_database,
 )
-from stretto_telemetry.logs import JsonLines
-from stretto_telemetry.settings import logs_are_json
+from stretto_telemetry.logs import start_logging
+from stretto_telemetry.settings import log_format
 
 _NICENESS = 10
 
@@ -69,9 +69,7 @@ async def _index(folder: Path, archive_seconds: float) -> None:
 
 def main() -> None:
     folder = Path(sys.argv[1])
-    logging.basicConfig(format="%(asctime)s %(levelname)s indexer: %(message)s")
-    if logs_are_json():
-        logging.root.handlers[0].setFormatter(JsonLines("stretto-indexer"))
+    start_logging(logging.StreamHandler(), logging.WARNING, log_format(), "stretto-indexer")
     # The indexer of a server that was killed may still be finishing a write.
     with FileLock(folder / "indexer.lock"):
         asyncio.run(_index(folder, float(sys.argv[2])))

@@ -15,7 +15,8 @@ from stretto import InvalidArgument, InvalidDefinition, StrettoError, Unavailabl
 from stretto_access.errors import BadSettings
 from stretto_cli.output import print_json, say
 from stretto_cli.telemetry import log_as_json, observed
-from stretto_telemetry.settings import logs_are_json
+from stretto_telemetry.logs import start_logging
+from stretto_telemetry.settings import LogFormat, log_format
 
 
 class Exit(IntEnum):
@@ -32,14 +33,14 @@ class _CurrentStderr(logging.Handler):
         say(self.format(record))
 
 
-def log_to_stderr(level: int) -> None:
+def log_to_stderr(level: int, *, runs_users_code: bool = False) -> None:
+    """Whoever runs their own tasks is shown why one failed, though that may quote its input."""
     with reported():
-        if logs_are_json():
-            log_as_json(level)
-            return
-    logging.basicConfig(
-        level=level, format="%(asctime)s %(levelname)s %(message)s", handlers=[_CurrentStderr()]
-    )
+        form = log_format()
+    if form is LogFormat.JSON:
+        log_as_json(level)
+    else:
+        start_logging(_CurrentStderr(), level, LogFormat.VERBOSE if runs_users_code else form)
 
 
 def perform(work: Coroutine[Any, Any, None], *, as_json: bool = False) -> None:

@@ -10,8 +10,8 @@ from typing import Any
 
 from stretto_access.errors import BadSettings
 from stretto_cli import output
-from stretto_telemetry.logs import JsonLines
-from stretto_telemetry.settings import Settings, metrics_endpoint, otlp_protocol
+from stretto_telemetry.logs import start_logging
+from stretto_telemetry.settings import LogFormat, Settings, metrics_endpoint, otlp_protocol
 
 logger = logging.getLogger("stretto")
 
@@ -21,10 +21,8 @@ _SERVERS = ("dev", "router", "control-plane", "evaluator", "indexer")
 
 
 def log_as_json(level: int) -> None:
-    handler = logging.StreamHandler()
-    handler.setFormatter(JsonLines(os.environ.get("OTEL_SERVICE_NAME") or _service()))
-    logging.basicConfig(level=level, handlers=[handler])
-    logging.captureWarnings(True)
+    service = os.environ.get("OTEL_SERVICE_NAME") or _service()
+    start_logging(logging.StreamHandler(), level, LogFormat.JSON, service)
     logger.setLevel(logging.INFO)
     output.log_instead = lambda text: logger.log(
         _LEVELS.get(text.partition(":")[0], logging.INFO), "%s", text

@@ -14,7 +14,7 @@ from typing import NoReturn
 from stretto_control_plane.sender import Sender
 from stretto_model.clock import now_ms
 from stretto_model.commands import Evict
-from stretto_model.errors import NotFound
+from stretto_model.errors import NotFound, StrettoError
 from stretto_model.keys import RunKey
 from stretto_model.records import Run
 from stretto_storage.blobs import in_thread
@@ -135,6 +135,9 @@ async def _repeat(work: Callable[[], Awaitable[None]], first_ms: int, pause_ms: 
         except Exception as error:
             # Nothing depends on it, so it must not take the server down.
             if not is_failing:
-                logger.warning("Housekeeping waits: %r", error)
+                if isinstance(error, StrettoError):
+                    logger.warning("Housekeeping waits: %s", error)
+                else:
+                    logger.exception("Housekeeping failed, and is tried again")
             is_failing = True
         await asyncio.sleep(pause_ms / 1000)

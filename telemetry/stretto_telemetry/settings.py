@@ -1,6 +1,7 @@
 """The environment variables that turn telemetry on. docs/telemetry.md lists them."""
 
 import os
+from enum import StrEnum
 from importlib.util import find_spec
 
 from msgspec import Struct
@@ -13,6 +14,13 @@ _PROTOCOLS = ("http/protobuf", "grpc")
 _PREFIX = "STRETTO_METRICS_"
 _KEYS = ("PORT", "HOST", "TOKEN_FILE", "CERTIFICATE_FILE", "KEY_FILE", "PROXY_ENDS_TLS")
 _NO_EXTRA = "Install Stretto with its extra: pip install '.[telemetry]'"
+
+
+class LogFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    # Text with the words of exceptions and failures, which may quote payloads.
+    VERBOSE = "verbose"
 
 
 class Endpoint(Struct, frozen=True):
@@ -71,8 +79,8 @@ def metrics_endpoint() -> Endpoint | None:
     return Endpoint(listening, int(port), given.get("TOKEN_FILE"))
 
 
-def logs_are_json() -> bool:
-    return _choice(["STRETTO_LOG_FORMAT"], ("text", "json")) == "json"
+def log_format() -> LogFormat:
+    return LogFormat(_choice(["STRETTO_LOG_FORMAT"], tuple(LogFormat)))
 
 
 def _tls(certificate: str | None, key: str | None) -> ServerTls | None:

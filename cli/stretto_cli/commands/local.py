@@ -101,7 +101,7 @@ def run(
             if is_python(file):
                 given = {each.name for each in tasks}
                 tasks += [each for each in read_typed(file).tasks if each.name not in given]
-            log_to_stderr(logging.WARNING)
+            log_to_stderr(logging.WARNING, runs_users_code=True)
             uvloop.run(observed(until_stopped(work())))
         if isinstance(ended, WorkflowFailed):
             raise ended
@@ -145,7 +145,7 @@ def dry_run(
             name: _read_mocks(each, f"--child-mocks for {name!r}")
             for name, each in read_object(child_mocks, "--child-mocks").items()
         }
-        log_to_stderr(logging.WARNING)
+        log_to_stderr(logging.WARNING, runs_users_code=True)
         uvloop.run(until_stopped(work()))
     if played is None:
         raise typer.Exit(Exit.INTERRUPTED)

@@ -32,5 +32,5 @@ def runner(
             say(f"The runner is ready for {', '.join([*settings.images, *settings.functions])}")
             await worker.serve_forever()
 
-    log_to_stderr(logging.INFO)
+    log_to_stderr(logging.INFO, runs_users_code=True)
     perform(until_stopped(serve()))

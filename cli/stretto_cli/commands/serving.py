@@ -160,5 +160,5 @@ def worker(
 
     with reported():
         tasks = load_tasks(files)
-    log_to_stderr(logging.INFO)
+    log_to_stderr(logging.INFO, runs_users_code=True)
     perform(until_stopped(serve()))

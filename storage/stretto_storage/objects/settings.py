@@ -25,3 +25,6 @@ class S3Settings(Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError(
                 "Give either access_key_id and secret_access_key, or ambient_credentials = true"
             )
+
+    def __repr__(self) -> str:
+        return f"S3Settings(bucket={self.bucket!r}, prefix={self.prefix!r})"

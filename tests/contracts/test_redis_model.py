@@ -15,7 +15,7 @@ from stretto_storage.ports import Presence
 HOUR = 3_600_000
 STEPS = 400
 NAMESPACES = ["a", "a:b"]
-RUNS = [RunKey(namespace, name) for namespace in NAMESPACES for name in "xy"]
+RUNS = [RunKey(namespace, name) for namespace in NAMESPACES for name in "xyw"]
 SIGNALLED_RUNS = [*RUNS, RunKey("a", "z"), RunKey("c", "x")]
 TYPES = ["t", "u", "v"]
 HOLDERS = ["h", "i", POLLED]
@@ -49,7 +49,7 @@ class Dice(random.Random):
         return [make() for _ in range(self.randint(0, 5))]
 
     def address(self):
-        return TaskAddress(self.choice(RUNS), str(self.randrange(12)))
+        return TaskAddress(self.choice(RUNS), str(self.randrange(10)))
 
     def task(self):
         return QueuedTask(

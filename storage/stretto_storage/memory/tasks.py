@@ -1,6 +1,6 @@
 """Task queues within one process."""
 
-from collections import Counter, OrderedDict, deque
+from collections import Counter, deque
 from collections.abc import Callable, Mapping, Sequence
 
 from msgspec import Struct
@@ -12,6 +12,7 @@ from stretto_model.remaining import Queue
 from stretto_storage.memory.holders import Holders
 from stretto_storage.memory.throttles import Name, Throttles
 from stretto_storage.memory.timers import Timers
+from stretto_storage.memory.turns import Turns, Waiter
 from stretto_storage.ports import Attendee, Presence
 
 # An entry's state is its place in a list of counts, which is in the order of `Queue`'s fields.
@@ -22,11 +23,11 @@ _NOTHING = [0, 0, 0]
 class _Line(Struct, gc=False):
     name: Name
     counts: list[int]
-    # By priority, the ready tasks and when each became so.
-    levels: dict[int, OrderedDict[TaskAddress, int]]
+    # The ready tasks, by priority.
+    levels: "dict[int, Turns[_Entry]]"
 
 
-class _Entry(Struct, gc=False):
+class _Entry(Waiter, gc=False):
     line: _Line
     priority: int
     group: str
@@ -79,19 +80,18 @@ class MemoryTaskQueues:
             line = self._lines.get((namespace, name))
             if line is None or not line.levels or wanted[name] <= 0:
                 continue
-            address = next(iter(line.levels[max(line.levels)]))
-            entry = self._entries[address]
+            entry = line.levels[max(line.levels)].first()
             if throttle := entry.throttle:
                 if not self._throttles.admit(line.name, throttle, now):
                     continue
                 self._throttles.occupy(namespace, throttle)
-            _leave_line(address, entry)
+            _leave_line(entry)
             _change_state(entry, _RUNNING)
             hand = hand or self._holders.hand(namespace, holder, now)
-            hand.add(address)
+            hand.add(entry.address)
             entry.holder, entry.hand = holder, hand
             share = taken.setdefault(name, [])
-            share.append(address)
+            share.append(entry.address)
             total -= 1
             if len(share) < wanted[name]:
                 turns.append(name)
@@ -102,14 +102,15 @@ class MemoryTaskQueues:
         for task in tasks:
             entry = self._entries.get(task.address)
             if entry and entry.holder == held_by:
-                self._drop(task.address, self._entries.pop(task.address))
+                self._drop(self._entries.pop(task.address))
                 if name := self._add(task, now):
                     self._wake(name)
 
     async def remove(self, addresses: Sequence[TaskAddress]) -> None:
+        self._catch_up()
         for address in addresses:
             if entry := self._entries.pop(address, None):
-                self._drop(address, entry)
+                self._drop(entry)
 
     async def attend(self, presences: Sequence[Presence]) -> None:
         self._holders.attend(presences, self._clock())
@@ -127,7 +128,7 @@ class MemoryTaskQueues:
         for (owner, name), line in self._lines.items():
             if owner == namespace:
                 ready, delayed, running = line.counts
-                since = min((next(iter(each.values())) for each in line.levels.values()), default=0)
+                since = min((each.oldest_since() for each in line.levels.values()), default=0)
                 queues[name] = Queue(name, ready, delayed, running, workers[name], since)
         return [queues[name] for name in sorted(queues)]
 
@@ -156,7 +157,9 @@ class MemoryTaskQueues:
         counts = None
         if task.group:
             counts = self._groups.setdefault((address.run, task.group), [0, 0, 0])
-        entry = _Entry(line, task.priority, task.group, counts, task.throttle, task.holder)
+        entry = _Entry(
+            line, task.priority, task.group, counts, task.throttle, task.holder, address=address
+        )
         self._entries[address] = entry
         if task.holder:
             entry.state = _RUNNING
@@ -168,14 +171,14 @@ class MemoryTaskQueues:
             entry.state = _DELAYED
             self._delayed.set(address, task.due)
         else:
-            _join_line(address, entry, now)
+            _join_line(entry, now)
         line.counts[entry.state] += 1
         if counts:
             counts[entry.state] += 1
         return name if entry.state == _READY else None
 
-    def _drop(self, address: TaskAddress, entry: _Entry) -> None:
-        line = entry.line
+    def _drop(self, entry: _Entry) -> None:
+        address, line = entry.address, entry.line
         if entry.hand:
             entry.hand.remove(address)
             if entry.throttle:
@@ -183,7 +186,7 @@ class MemoryTaskQueues:
         elif entry.state == _DELAYED:
             self._delayed.cancel(address)
         else:
-            _leave_line(address, entry)
+            _leave_line(entry)
             # It may have been what the others waited behind.
             if entry.throttle and line.levels:
                 self._wake(line.name)
@@ -198,20 +201,20 @@ class MemoryTaskQueues:
     def _become_due(self, address: TaskAddress, due: int) -> None:
         entry = self._entries[address]
         _change_state(entry, _READY)
-        _join_line(address, entry, due)
+        _join_line(entry, due)
         self._wake(entry.line.name)
 
 
-def _join_line(address: TaskAddress, entry: _Entry, since: int) -> None:
+def _join_line(entry: _Entry, since: int) -> None:
     levels = entry.line.levels
     if (level := levels.get(entry.priority)) is None:
-        levels[entry.priority] = level = OrderedDict()
-    level[address] = since
+        levels[entry.priority] = level = Turns()
+    level.join(entry, since)
 
 
-def _leave_line(address: TaskAddress, entry: _Entry) -> None:
+def _leave_line(entry: _Entry) -> None:
     level = entry.line.levels[entry.priority]
-    del level[address]
+    level.leave(entry)
     if not level:
         del entry.line.levels[entry.priority]
 

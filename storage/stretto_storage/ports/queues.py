@@ -97,7 +97,10 @@ class TaskQueues(Protocol):
     async def lease(
         self, namespace: str, holder: str, wanted: Mapping[str, int], total: int
     ) -> dict[str, list[TaskAddress]]:
-        """Takes due tasks without waiting: by priority, then oldest first, sharing among types.
+        """Takes due tasks without waiting: by priority, sharing among types.
+
+        Within a priority runs take turns, each with its oldest task. A run joins at the back when
+        it gains its first due task, and again whenever its oldest leaves.
 
         A queue waits while its next task's throttle is at a limit: so many entries of that name
         have a holder, or were leased within the window. It is woken as soon as that ends.

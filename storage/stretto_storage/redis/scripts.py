@@ -11,7 +11,7 @@ T = TypeVar("T")
 # Redis serves nobody else while a script runs, so one call takes at most so many entries.
 BATCH = 500
 
-TASK_FILES = ("wakes", "throttles", "holders", "entries", "tasks")
+TASK_FILES = ("wakes", "throttles", "holders", "turns", "entries", "tasks")
 
 
 class Script:

@@ -1,4 +1,4 @@
-"""Task queues in Redis. lua/entries.lua describes their keys."""
+"""Task queues in Redis. lua/entries.lua and lua/turns.lua describe their keys."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence

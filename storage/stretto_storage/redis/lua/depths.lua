@@ -1,8 +1,8 @@
 -- Counts, as the fields of a `Queue`.
 
--- The first task of each priority is its oldest.
+-- Only a follower can be older than the first task of its priority.
 local function ready_since(queue)
-  local oldest, from = nil, '-inf'
+  local oldest, from = lowest_score(FOLLOWERS .. queue), '-inf'
   while true do
     local first = call('ZRANGEBYSCORE', READY .. queue, from, 'inf', 'WITHSCORES', 'LIMIT', 0, 1)
     if not first[1] then

@@ -3,15 +3,10 @@
 local ENTRIES = KEY .. 'tasks' -- id: the values that `save` writes. `since` is 0 unless ready
 local DELAYED = KEY .. 'tasks:delayed' -- ids, by due time
 local STOCKED = KEY .. 'tasks:queues' -- the queues that have a ready task
-local READY = KEY .. 'tasks:ready:' -- followed by a queue: ids, by rank
 -- In these, a field is the letter of a state followed by a name.
 local DEPTHS = KEY .. 'tasks:depths:' -- followed by a namespace: counts by task type
 local GROUPS = KEY .. 'tasks:groups:' -- followed by a run: counts by group
 local IS_READY, IS_DELAYED, IS_HELD = 'r', 'd', 'h'
-
--- A rank is the order of arrival, less this for each step of priority.
--- It is exact up to priority 127.
-local LEVEL = 2 ^ 46
 
 local function save(entry)
   local values = pack(
@@ -72,7 +67,7 @@ last_steps[#last_steps + 1] = write_counts
 local function make_ready(entry, since)
   local queue = queue_of(entry)
   entry.since, restocked[queue] = since, true
-  call('ZADD', READY .. queue, next_in_order() - entry.priority * LEVEL, entry.id)
+  join_line(queue, entry)
   count(entry, IS_READY, 1)
   wake(queue)
 end
@@ -109,7 +104,7 @@ local function displace(entry)
   else
     local queue = queue_of(entry)
     restocked[queue] = true
-    call('ZREM', READY .. queue, entry.id)
+    leave_line(queue, entry)
     count(entry, IS_READY, -1)
   end
 end

@@ -41,6 +41,7 @@ function operations.move(tasks, held_by, grace_ms)
 end
 
 function operations.remove(addresses)
+  catch_up()
   for _, address in ipairs(addresses) do
     local entry = find(pack(address), address)
     if entry then

@@ -7,6 +7,7 @@ from collections import Counter
 
 from stretto import Client
 from support.flows import fan_out, flow, join, simple, with_rules
+from support.outcomes import until_item
 from support.processes import dev_server, worker_process
 from support.stage import Stage, history
 from support.waiting import eventually
@@ -136,3 +137,9 @@ async def test_a_fan_out_that_was_being_scheduled_is_finished_after_a_kill(tmp_p
 
             await eventually(all_are_queued, 60)
             assert (await run.remaining()).counts.waiting == 50_000
+
+            # The rebuilt queue still lets runs take turns.
+            small = await stage.start(flow(simple("part"), name="small"))
+            await until_item(small, "part")
+            taken = [await stage.take("part") for _ in range(3)]
+            assert [task.workflow_id for task in taken] == [run.id, small.id, run.id]

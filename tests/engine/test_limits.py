@@ -42,8 +42,8 @@ async def test_the_first_domain_with_a_worker_wins_and_else_the_last(stage):
 async def test_a_concurrency_limit_spans_runs_and_a_freed_slot_is_used_at_once(stage):
     await stage.client.register_task({"name": "t", "concurrentExecLimit": 2})
     await stage.start(WIDE, {"items": [1, 2]})
-    last = await stage.start(flow(simple("t"), name="other"))
     first, _ = await stage.take("t"), await stage.take("t")
+    last = await stage.start(flow(simple("t"), name="other"))
     assert await is_idle(stage, "t")
     await until_item(last, "t", waiting_for="LIMIT")
     waiting = asyncio.create_task(stage.take("t"))

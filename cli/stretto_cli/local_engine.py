@@ -1,18 +1,18 @@
 """An engine that lasts for one command, with the definitions of some files."""
 
-import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from stretto import Client, InvalidArgument
-from stretto_cli.commands.definitions import read_checked, register_one
+from stretto_cli.commands.definitions import check_distinct, read_checked, register_one
 from stretto_cli.embedded import embedded_backends, serve_engine
 from stretto_cli.engine import collect_garbage_less_often
 from stretto_cli.extensions import load_extensions
 from stretto_cli.files import is_python, is_workflow, read_typed
 from stretto_model.definitions import SERVER_TYPES
+from stretto_serving.scratch import scratch_folder
 from stretto_storage.ports import RunStore
 
 _GRACE_SECONDS = 10
@@ -34,6 +34,7 @@ async def local_engine(
     file: Path, others: list[Path], environment: list[str]
 ) -> AsyncIterator[LocalEngine]:
     main, rest = read_checked([file]), read_checked(others)
+    check_distinct([*main, *rest])
     if is_python(file):
         if len(outermost := read_typed(file).outermost) > 1:
             names = ", ".join(each.function.__name__ for each in outermost)
@@ -45,9 +46,9 @@ async def local_engine(
             f"{file} must hold one workflow, and holds {count}. Pass any others with --register."
         )
     extensions = load_extensions(environment)
-    with tempfile.TemporaryDirectory(prefix="stretto-") as folder:
+    with scratch_folder() as folder:
         async with (
-            embedded_backends(Path(folder), _GRACE_SECONDS) as backends,
+            embedded_backends(folder, _GRACE_SECONDS) as backends,
             serve_engine(backends, 0, extensions=extensions) as (address, _),
             Client(address, token="") as client,
         ):

@@ -6,7 +6,6 @@ where no handler can see them. A call to itself stands in that same queue.
 
 import asyncio
 import logging
-import tempfile
 import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -14,6 +13,8 @@ from typing import Any
 
 import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
+
+from stretto_serving.scratch import scratch_folder
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +33,7 @@ class Intake:
         async with AsyncExitStack() as stack:
             try:
                 # It has no TLS, so it lies in a folder that only the server's own user can enter.
-                folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="stretto-"))
+                folder = stack.enter_context(scratch_folder())
                 server.add_insecure_port(address := f"unix:{folder}/intake")
                 self._channel = await stack.enter_async_context(grpc.aio.insecure_channel(address))
             except (OSError, RuntimeError) as error:

@@ -31,7 +31,7 @@ def register(
     """Register workflows, task definitions and event handlers. A file holds one, or a list."""
 
     async def work() -> None:
-        definitions = read_checked(files)
+        check_distinct(definitions := read_checked(files))
         registered = []
         async with connection.client() as client:
             for place, definition in definitions:
@@ -67,6 +67,20 @@ def read_checked(files: list[Path]) -> list[tuple[str, dict[str, Any]]]:
     if problems:
         raise InvalidDefinition(problems)
     return definitions
+
+
+def check_distinct(definitions: list[tuple[str, dict[str, Any]]]) -> None:
+    """Of two with one name, the later would replace the earlier."""
+    seen: dict[tuple[object, ...], tuple[str, dict[str, Any]]] = {}
+    for place, definition in definitions:
+        version = "1" if (given := definition.get("version")) is None else str(given)
+        key = (is_event_handler(definition), is_workflow(definition), definition["name"], version)
+        first_place, first = seen.setdefault(key, (place, definition))
+        if first != definition:
+            raise InvalidArgument(
+                f"{first_place} and {place} define {definition['name']!r} differently. "
+                "Remove or rename one."
+            )
 
 
 async def register_one(

@@ -8,7 +8,9 @@ from stretto import (
     InvalidArgument,
     WorkflowFailed,
     current_task,
+    parallel_map,
     sleep,
+    task,
     task_stub,
     wait_for_signal,
     workflow,
@@ -89,3 +91,46 @@ def test_what_a_rehearsal_lacks_is_named():
         Rehearsal(signals={"vote": [Vote(True)]}).run(review)
     with pytest.raises(InvalidArgument, match="Name a task, stub or workflow"):
         Rehearsal({"charge": print})
+
+
+@task("price")
+def net_price() -> int:
+    return 100
+
+
+@task("price")
+def gross_price() -> int:
+    return 120
+
+
+@workflow
+def tax() -> int:
+    return gross_price() - net_price()
+
+
+def test_two_of_one_name_are_refused():
+    with pytest.raises(InvalidArgument, match="Two functions are named 'price'"):
+        Rehearsal().run(tax)
+    with pytest.raises(InvalidArgument, match="Two functions are named 'price'"):
+        Rehearsal({net_price: lambda: 1, gross_price: lambda: 2})
+    with pytest.raises(InvalidArgument, match="Two task definitions are named 'price'"):
+        Rehearsal(task_definitions=[{"name": "price"}, {"name": "price", "retryCount": 0}])
+
+
+@workflow("rate", version=1)
+def old_rate(n: int) -> int:
+    return 1
+
+
+@workflow("rate", version=2)
+def new_rate(n: int) -> int:
+    return 2
+
+
+@workflow
+def rates() -> list[int]:
+    return [old_rate(0), new_rate(0), *parallel_map(old_rate, [0]), *parallel_map(new_rate, [0])]
+
+
+def test_replacing_one_version_of_a_workflow_leaves_the_other():
+    assert Rehearsal({new_rate: lambda n: 20}).run(rates) == [1, 20, 1, 20]

@@ -26,6 +26,8 @@ __all__ = ["Rehearsal", "TaskCall"]
 P = ParamSpec("P")
 T = TypeVar("T")
 Replaceable = Task[..., Any] | TaskStub[..., Any] | TypedWorkflow[..., Any]
+# A name, and the version if it is a workflow's.
+_Key = tuple[str, int | None]
 
 _MOST_CALLBACKS = 10_000
 
@@ -54,8 +56,9 @@ class Rehearsal:
         # Of the latest run: every attempt in order, and how long it took by the skipped clock.
         self.calls: list[TaskCall] = []
         self.elapsed_seconds = 0.0
+        replace = replace or {}
         self._replaced = {
-            _key(each): _stand_in(each, given) for each, given in (replace or {}).items()
+            key: _stand_in(each, replace[each]) for key, each in _by_key(replace).items()
         }
         self._signals = dict(signals or {})
         if lone := [
@@ -64,7 +67,7 @@ class Rehearsal:
             raise InvalidArgument(
                 f"Give the signal {lone[0]!r} a list, with a value for each wait."
             )
-        self._task_definitions = [source_of(each).encode() for each in task_definitions]
+        self._task_definitions = _sources_of(task_definitions)
         self._sandbox: Sandbox | None = None
 
     async def __aenter__(self) -> Self:
@@ -84,7 +87,7 @@ class Rehearsal:
         self, workflow: TypedWorkflow[P, T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
         family = workflow.family()
-        tasks = {_key(it): it for each in family for it in each.callees if isinstance(it, Task)}
+        tasks = _by_key(it for each in family for it in each.callees if isinstance(it, Task))
         cast = _Cast(tasks | self._replaced, self._signals)
         self.calls = cast.calls
         trial = Trial(
@@ -114,7 +117,7 @@ class _Cast:
 
     def __init__(
         self,
-        handlers: Mapping[tuple[records.Kind, str], Task[..., Any]],
+        handlers: Mapping[_Key, Task[..., Any]],
         signals: Mapping[str, Sequence[object]],
     ) -> None:
         self.calls: list[TaskCall] = []
@@ -125,12 +128,13 @@ class _Cast:
     async def perform(self, task: records.Task) -> Mock | None:
         if task.kind is records.Kind.WAIT:
             return self._signal(task)
-        inputs, handler = payloads.decode(task.input), self._handlers.get((task.kind, task.name))
-        if handler is None:
-            if task.kind is records.Kind.CHILD:
+        inputs, is_child = payloads.decode(task.input), task.kind is records.Kind.CHILD
+        version = inputs["subWorkflowVersion"] if is_child else None
+        if (handler := self._handlers.get((task.name, version))) is None:
+            if is_child:
                 return None
             raise InvalidArgument(f"The task {task.name!r} is only a stub. Add it to `replace`.")
-        inputs = inputs["workflowInput"] if task.kind is records.Kind.CHILD else inputs
+        inputs = inputs["workflowInput"] if is_child else inputs
         inputs.pop("__index", None)
         self.calls.append(TaskCall(task.name, inputs))
         trial = TaskTrial(handler, attempt=task.attempt + 1, correlation_id=task.correlation_id)
@@ -154,11 +158,27 @@ class _Cast:
         return None
 
 
-def _key(original: object) -> tuple[records.Kind, str]:
+def _sources_of(task_definitions: Iterable[Mapping[str, Any]]) -> list[bytes]:
+    by_name: dict[str, Mapping[str, Any]] = {}
+    for each in task_definitions:
+        if by_name.setdefault(name := str(each.get("name")), each) != each:
+            raise InvalidArgument(f"Two task definitions are named {name!r}. Remove one.")
+    return [source_of(each).encode() for each in by_name.values()]
+
+
+def _by_key(originals: Iterable[T]) -> dict[_Key, T]:
+    """As a worker does, it refuses two with one name."""
+    found: dict[_Key, T] = {}
+    for each in originals:
+        if found.setdefault(key := _key(each), each) is not each:
+            raise InvalidArgument(f"Two functions are named {key[0]!r}. Rename one.")
+    return found
+
+
+def _key(original: object) -> _Key:
     if not isinstance(original, Task | TaskStub | TypedWorkflow):
         raise InvalidArgument(f"{original!r} cannot be replaced. Name a task, stub or workflow.")
-    is_workflow = isinstance(original, TypedWorkflow)
-    return records.Kind.CHILD if is_workflow else records.Kind.WORKER, original.name
+    return original.name, original.version if isinstance(original, TypedWorkflow) else None
 
 
 class _ChildStandIn(Task[..., Any]):

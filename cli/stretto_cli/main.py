@@ -28,6 +28,7 @@ from stretto_cli.commands import (
 )
 from stretto_cli.output import say
 from stretto_cli.running import Exit
+from stretto_cli.strict_options import StrictCommand
 
 app = typer.Typer(
     help="Stretto runs Conductor workflows through any crash, and can always say what remains.",
@@ -48,7 +49,7 @@ for command in (
     runner.runner,
     compiling.compile,
 ):
-    app.command()(command)
+    app.command(cls=StrictCommand)(command)
 app.add_typer(tokens.app, name="token")
 
 

@@ -1,6 +1,5 @@
 """Run a router before two clusters, on loopback and without tokens, until Ctrl-C."""
 
-import argparse
 import signal
 import sys
 import time
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from local_services import CassandraNode, ServiceError, free_port, missing_prerequisites
+from local_services.arguments import strict_parser
 from local_services.folders import DEFAULT_STATE, locked
 from local_services.network import LOOPBACK, Address, require_free
 
@@ -18,7 +18,7 @@ NAMESPACES = ("default", "studio")
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="make cluster", description=__doc__)
+    parser = strict_parser(prog="make cluster", description=__doc__)
     parser.add_argument("--grpc-port", type=int, default=7400)
     parser.add_argument("--http-port", type=int, default=8080)
     parser.add_argument(

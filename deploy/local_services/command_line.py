@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+from .arguments import strict_parser
 from .catalog import SERVICES, Choices, Option, Service, missing_prerequisites, services_named
 from .errors import MissingPrerequisite, ServiceError
 from .folders import DEFAULT_STATE
@@ -95,7 +96,7 @@ def _option_value(option: Option, text: str) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = strict_parser(
         prog="deploy/services",
         description="Run the services that a cluster needs, on loopback and without Docker.",
         epilog="The state folder remembers the options of `up` and keeps the data after `down`. "

@@ -34,6 +34,15 @@ def check_domains(task_to_domain: dict[str, str]) -> dict[str, str]:
     return task_to_domain
 
 
+def check_not_routing(what: str, domain: str) -> None:
+    """`TYPE=DOMAIN`, as a start takes it, would name a domain to which nothing is routed."""
+    if "=" in domain:
+        raise InvalidArgument(
+            f"{what} takes a domain alone, such as {domain.rpartition('=')[2] or 'gpu'!r}, and "
+            "serves every task type in it. TYPE=DOMAIN is for `stretto start --domain`."
+        )
+
+
 def page_size(asked: int) -> int:
     return check_range("The page size", asked or DEFAULT_PAGE_SIZE, 1, MAX_PAGE_SIZE)
 

@@ -1,9 +1,12 @@
-"""Mistakes in worker files and addresses end in a clear error, never in silence or a wait."""
+"""Mistakes in options, files and addresses end in a clear error, never in silence or a wait."""
 
 import pytest
+from typer.main import get_command
+from typer.testing import CliRunner
 
 from stretto import BlockingClient, InvalidArgument, Unavailable
-from support.commands import MOVIE, printed_json, write_json
+from stretto_cli.main import app
+from support.commands import MOVIE, ROOT, printed_json, stretto, write_json
 from support.flows import flow, simple
 from support.processes import dev_server, free_port
 
@@ -48,3 +51,51 @@ def test_the_http_port_is_told_from_a_missing_server(tmp_path):
         pytest.raises(Unavailable, match="Give the gRPC address"),
     ):
         client.queues()
+
+
+def test_every_option_with_one_value_is_refused_twice():
+    commands = get_command(app).commands
+    tried = set()
+    for command in (*commands.values(), *commands["token"].commands.values()):
+        for option in command.params:
+            if option.param_type_name == "option" and not (option.is_flag or option.multiple):
+                tried.add(name := option.opts[0])
+                with pytest.raises(Exception, match=f"Give {name} only once"):
+                    command.make_context(name, [name, "1", f"{name}=2"])
+    assert tried >= {"--input", "--server", "--config", "--role"}
+
+
+@pytest.mark.parametrize(
+    ("options", "code"),
+    [
+        (["--data=a", "--data=b"], 2),
+        (["--index", "--no-index"], 2),
+        (["--proxy-ends-tls", "--proxy-ends-tls"], 0),
+        (["--env=A", "--env=B"], 0),
+    ],
+)
+def test_only_a_repeat_that_loses_something_is_refused(options, code):
+    assert CliRunner().invoke(app, ["dev", *options, "--help"]).exit_code == code
+
+
+def test_the_services_script_refuses_a_repeated_option(tmp_path):
+    twice = ("--state", tmp_path / "a", "--state", tmp_path / "b")
+    done = stretto("status", *twice, program=ROOT / "deploy/services", code=2)
+    assert "--state: give it only once" in done.stderr
+
+
+def test_a_worker_or_runner_refuses_the_routing_that_a_start_takes(tmp_path):
+    nowhere = ("--server", f"127.0.0.1:{free_port()}")
+    said = stretto("worker", MOVIE[2], *nowhere, "--domain", "encode=gpu", code=2).stderr
+    assert "a domain alone, such as 'gpu'" in said
+    (file := tmp_path / "runner.toml").write_text('domain = "CONTAINER=gpu"\n[images.alpine]\n')
+    assert "a domain alone" in stretto("runner", "--config", file, *nowhere, code=2).stderr
+
+
+def test_two_definitions_that_differ_under_one_name_are_refused(tmp_path):
+    one = write_json(tmp_path / "one.json", [flow(simple("t")), {"name": "t", "retryCount": 1}])
+    other = write_json(tmp_path / "other.json", {"name": "t", "retryCount": 2})
+    nowhere = ("--server", f"127.0.0.1:{free_port()}")
+    for command in (("register", one, other, *nowhere), ("dry-run", one, "--register", other)):
+        assert f"{one}[1] and {other} define 't' differently" in stretto(*command, code=2).stderr
+    stretto("dry-run", one, "--register", one, "--mocks", '{"t": [{}]}')

@@ -13,9 +13,10 @@ __all__ = ["STRETTO", "Process", "dev_server", "free_port", "have_ended", "worke
 def dev_server(folder, *options):
     """Its `address` stays the same across restarts."""
     port = free_port()
+    http = () if "--http-port" in options else ("--http-port", 0)
     server = Process(
         folder / "server.log",
-        *("dev", "--data", folder / "data", "--grpc-port", port, "--http-port", 0, *options),
+        *("dev", "--data", folder / "data", "--grpc-port", port, *http, *options),
         ready="Stretto is ready",
     )
     server.address = f"127.0.0.1:{port}"

@@ -19,6 +19,7 @@ from stretto_cli.engine import collect_garbage_less_often
 from stretto_cli.files import load_tasks
 from stretto_cli.output import say
 from stretto_cli.running import log_to_stderr, perform, reported, until_stopped
+from stretto_model.arguments import check_not_routing
 from stretto_model.keys import DEFAULT_NAMESPACE
 from stretto_model.limits import DEFAULT_ARCHIVE_BATCH_SECONDS
 
@@ -159,6 +160,7 @@ def worker(
             await serving.serve_forever()
 
     with reported():
+        check_not_routing("A worker's --domain", domain or "")
         tasks = load_tasks(files)
     log_to_stderr(logging.INFO, runs_users_code=True)
     perform(until_stopped(serve()))

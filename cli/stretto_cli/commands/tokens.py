@@ -15,6 +15,7 @@ from stretto_access.tokens import Token, create_token, read_tokens, revoke_token
 from stretto_cli.commands import options
 from stretto_cli.output import one_line, print_json, say, show
 from stretto_cli.running import reported
+from stretto_cli.strict_options import StrictCommand
 
 TokenFile = Annotated[
     Path, typer.Option("--file", metavar="FILE", help="The file that holds the tokens' hashes.")
@@ -25,7 +26,7 @@ _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 app = typer.Typer(help="Create, list and revoke tokens.", no_args_is_help=True)
 
 
-@app.command()
+@app.command(cls=StrictCommand)
 def create(
     file: TokenFile,
     namespace: Annotated[str | None, typer.Option(help="`default` unless given.")] = None,
@@ -55,7 +56,7 @@ def create(
         show(secret)
 
 
-@app.command("list")
+@app.command("list", cls=StrictCommand)
 def list_tokens(file: TokenFile, as_json: options.AsJson = False) -> None:
     """Show each token's id, namespace, role, expiry and name."""
     with reported(as_json=as_json):
@@ -69,7 +70,7 @@ def list_tokens(file: TokenFile, as_json: options.AsJson = False) -> None:
         show("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
-@app.command()
+@app.command(cls=StrictCommand)
 def revoke(
     token_id: Annotated[str, typer.Argument(metavar="ID", help="Its id, or the secret itself.")],
     file: TokenFile,

@@ -13,6 +13,7 @@ from msgspec import Meta, Struct, structs
 from stretto._context import TerminalError
 from stretto._processes.pool import DEFAULT_IDLE_SECONDS
 from stretto._worker import DEFAULT_DRAIN_SECONDS
+from stretto_model.arguments import check_not_routing
 from stretto_model.definitions import CONTAINER, FUNCTION
 from stretto_model.errors import InvalidArgument
 from stretto_model.limits import MAX_WORKER_SLOTS
@@ -83,6 +84,7 @@ def read_settings(path: Path) -> RunnerSettings:
         settings = msgspec.convert(values, RunnerSettings)
     except msgspec.ValidationError as error:
         raise InvalidArgument(f"{path} is not a valid configuration: {error}.") from None
+    check_not_routing(f"`domain` in {path}", settings.domain)
     folders = tuple(str((path.parent / each).resolve()) for each in settings.python_path)
     return structs.replace(settings, python_path=folders)
 

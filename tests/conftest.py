@@ -1,9 +1,11 @@
 import secrets
+from unittest.mock import AsyncMock
 
 import pytest
 from hypothesis import settings
 
 from stretto_cli.embedded import embedded_backends
+from stretto_control_plane.repair import Repair
 from support.clusters import cluster_config, fresh_backends, keyspace  # noqa: F401
 from support.data_plane import indexed_config, kafka_server, opensearch_server  # noqa: F401
 from support.services import cassandra_server, redis_server, s3_server  # noqa: F401
@@ -11,8 +13,6 @@ from support.stage import staged
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
-
-GRACE_SECONDS = 1
 
 
 def pytest_addoption(parser):
@@ -24,6 +24,18 @@ def namespace():
     return f"test-{secrets.token_hex(4)}"
 
 
+@pytest.fixture
+def grace_seconds():
+    """How long a worker may be away. `long_grace` overrides it."""
+    return 1
+
+
+@pytest.fixture
+def no_patrols(monkeypatch):
+    """For a test that counts reads: a patrol's depend on the clock."""
+    monkeypatch.setattr(Repair, "patrol", AsyncMock(return_value=0))
+
+
 @pytest.fixture(params=["embedded", "cluster"])
 def config(request):
     """A cluster's configuration, or None. Whatever uses it is tested on both sets of adapters."""
@@ -31,9 +43,9 @@ def config(request):
 
 
 @pytest.fixture
-async def backends(config, tmp_path):
+async def backends(config, tmp_path, grace_seconds):
     opening = (
-        fresh_backends(config) if config else embedded_backends(tmp_path / "data", GRACE_SECONDS)
+        fresh_backends(config) if config else embedded_backends(tmp_path / "data", grace_seconds)
     )
     async with opening as opened:
         yield opened

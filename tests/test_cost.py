@@ -4,13 +4,11 @@ import time
 from collections import Counter
 from dataclasses import replace
 from itertools import count
-from unittest.mock import AsyncMock
 
 import msgspec
 import pytest
 
 from stretto import Worker, task
-from stretto_control_plane.repair import Repair
 from stretto_storage.spilling import with_blobs
 from support.flows import fan_out, flow, fork, join, loop, simple
 from support.stage import staged
@@ -89,9 +87,7 @@ def config():
 
 
 @pytest.fixture
-async def metered(config, backends, namespace, monkeypatch):
-    # A patrol's reads depend on the clock, and not on the tasks finished.
-    monkeypatch.setattr(Repair, "patrol", AsyncMock(return_value=0))
+async def metered(config, backends, namespace, no_patrols):
     # Beneath the blobs, or the engine would be given whole values in place of stubs.
     store = MeteredStore(backends.runs._store if backends.blobs else backends.runs)
     backends = replace(backends, runs=store)

@@ -12,7 +12,7 @@ from support.processes import dev_server, worker_process
 from support.stage import Stage, history
 from support.waiting import eventually
 
-WORKFLOWS = 2_000
+STARTS_PER_KILL = 100
 KILLS = 20
 
 WORKER = """
@@ -54,34 +54,31 @@ async def test_every_acknowledged_start_finishes_once_through_twenty_kills(tmp_p
     file.write_text(textwrap.dedent(WORKER))
     chance = random.Random(7)
     runs, outputs = {}, {}
-    # Starts are let in between kills, so that every kill lands on work in flight.
-    allowance = asyncio.Semaphore(0)
 
     async def start_and_finish(client, n):
-        await allowance.acquire()
         runs[n] = await client.start("flow", {"n": n})
         outputs[n] = await runs[n].result()
 
     with (
-        dev_server(tmp_path) as server,
+        dev_server(tmp_path, "--worker-grace", 600) as server,
         worker_process(tmp_path / "a.log", file, server.address) as first,
         worker_process(tmp_path / "b.log", file, server.address) as second,
     ):
         async with Client(server.address, patience=120) as client, asyncio.TaskGroup() as group:
             await client.register(SUM_OF_SQUARES)
-            for n in range(WORKFLOWS):
-                group.create_task(start_and_finish(client, n))
-            for kill in range(1, KILLS + 1):
-                for _ in range(WORKFLOWS // KILLS):
-                    allowance.release()
-                allowed = kill * WORKFLOWS // KILLS
-                target = allowed - chance.randint(40, 99)
-                await eventually(lambda target=target: len(outputs) >= target, 60)
-                server.kill()
-                assert len(outputs) < allowed, "the kill hit an idle server"
-                await asyncio.to_thread(server.start)
+            started = kills = 0
+            while kills < KILLS:
+                for n in range(started, started := started + STARTS_PER_KILL):
+                    group.create_task(start_and_finish(client, n))
+                target = started - chance.randint(40, 99)
+                await eventually(lambda target=target: len(outputs) >= target)
+                # Only a kill that lands on work in flight counts.
+                if len(outputs) < started:
+                    server.kill()
+                    kills += 1
+                    await asyncio.to_thread(server.start)
 
-        assert outputs == {n: {"sum": n * n + (n + 1) ** 2} for n in range(WORKFLOWS)}
+        assert outputs == {n: {"sum": n * n + (n + 1) ** 2} for n in range(started)}
         async with Client(server.address) as client:
             refs = ["plan", "split", "_square_0", "_square_1", "meet", "total"]
             once = {ref: ["COMPLETED"] for ref in refs}
@@ -93,7 +90,7 @@ async def test_every_acknowledged_start_finishes_once_through_twenty_kills(tmp_p
 
     ledger = Counter((tmp_path / "worker.py.ledger").read_text().split())
     assert {task_id.split(".")[0] for task_id in ledger} == {run.id for run in runs.values()}
-    assert len(ledger) == 4 * WORKFLOWS
+    assert len(ledger) == 4 * started
     assert set(ledger.values()) == {1}
 
 
@@ -125,10 +122,13 @@ async def test_timers_and_polled_tasks_outlive_a_kill(tmp_path):
 async def test_a_fan_out_that_was_being_scheduled_is_finished_after_a_kill(tmp_path):
     with dev_server(tmp_path) as server:
         async with Stage(server.address, "default") as stage:
-            run = await stage.start(
-                flow(fan_out("split", "part"), join("meet")), {"items": [0] * 50_000}
-            )
-            assert (await run.remaining()).counts.not_reached > 0
+            definition = flow(fan_out("split", "part"), join("meet"))
+            while True:
+                run = await stage.start(definition, {"items": [0] * 50_000})
+                if (await run.remaining()).counts.not_reached:
+                    break
+                # The test was held up, and has missed its moment.
+                await run.terminate()
             server.kill()
             server.start()
 

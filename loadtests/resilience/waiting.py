@@ -13,7 +13,7 @@ from stretto import Client, Run, Worker, task
 
 _DAY = 86_400
 _CALLERS = 100
-_SETTLE_SECONDS = 1
+_SETTLE_SECONDS, _MOST_SETTLINGS = 1, 3
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,9 @@ async def failing() -> None:
 async def observe(cluster: LocalCluster, client: Client, workflows: int, seconds: float) -> Report:
     """`stretto repair` looks at every one of them meanwhile, so this may take longer."""
     runs = await _start_waiting(client, workflows)
+    evaluations = await _settled_evaluations(cluster)
     began = time.monotonic()
-    evaluations, cpu = _evaluations(cluster), _cpu_seconds(cluster)
+    cpu = _cpu_seconds(cluster)
     mended, _ = await asyncio.gather(repair_once(cluster), asyncio.sleep(seconds))
     patrolled = sum(sum(each.health()[1]["repair"].values()) for each in cluster.control_planes)
     meanwhile = (
@@ -83,8 +84,17 @@ async def _start_waiting(client: Client, workflows: int) -> dict[str, list[Run]]
                 await asyncio.sleep(0.1)
     finally:
         logging.getLogger("stretto.worker").setLevel(logging.NOTSET)
-    await asyncio.sleep(_SETTLE_SECONDS)
     return runs
+
+
+async def _settled_evaluations(cluster: LocalCluster) -> int:
+    """The last steps may still be under way. Evaluations that never stop are left to the report."""
+    for _ in range(_MOST_SETTLINGS):
+        before = _evaluations(cluster)
+        await asyncio.sleep(_SETTLE_SECONDS)
+        if _evaluations(cluster) == before:
+            break
+    return before
 
 
 def _evaluations(cluster: LocalCluster) -> int:

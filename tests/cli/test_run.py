@@ -113,7 +113,7 @@ def test_an_interrupt_ends_a_run_with_130_even_inside_a_plain_handler(run_of, tm
         try:
             assert process.stderr.readline() == "began\n"
             process.send_signal(signal.SIGINT)
-            assert process.wait(15) == 130
+            assert process.wait(60) == 130
         finally:
             process.kill()
     assert list(scratch.iterdir()) == []

@@ -7,7 +7,7 @@ from support.waiting import eventually
 
 async def test_runs_and_tasks_are_found_and_the_index_can_be_rebuilt(command, client, server):
     runs = [client.start("flow", {"movieId": number}) for number in (7, 42, 43)]
-    await eventually(lambda: client.search_tasks().total == 3, 60)
+    await eventually(lambda: client.search().total == client.search_tasks().total == 3)
 
     listed = command("search", "input.movieId > 7", "--size", 1, "--sort", "workflowId:DESC")
     assert re.search(rf"\n{max(runs[1].id, runs[2].id)} +flow +RUNNING", listed.stdout)

@@ -6,6 +6,7 @@ from stretto import NotFound, WorkflowFailed
 from support.commands import answering, stretto
 from support.flows import flow, simple
 from support.processes import free_port
+from support.waiting import eventually
 
 GATED = flow(
     simple("gate", {"n": "${workflow.input.n}"}, type="WAIT"),
@@ -62,23 +63,25 @@ def test_a_signal_can_fail_a_task_or_come_early(command, client):
         run.result()
 
 
-def test_ended_runs_are_retried_rerun_and_restarted(command, client):
+async def test_ended_runs_are_retried_rerun_and_restarted(command, client):
     client.register(GATED)
     run = client.start("gated", {"n": 1})
 
-    def reopened(*arguments):
+    async def reopened(*arguments):
         run.terminate()
         assert command(*arguments, run.id).stdout == f"{run.id} is RUNNING\n"
-        return [*run.tasks(payloads=True)][-1]
+        # Taking up another definition is a step of its own.
+        return (await eventually(lambda: [*run.tasks(payloads=True)]))[-1]
 
-    retried = reopened("retry", "--resume-children")
+    retried = await reopened("retry", "--resume-children")
     assert (retried.attempt, retried.input) == (2, {"n": 1})
-    rerun = reopened("rerun", "--task-id", retried.task_id, "--task-input", '{"n": 2}')
+    rerun = await reopened("rerun", "--task-id", retried.task_id, "--task-input", '{"n": 2}')
     assert rerun.input == {"n": 2}
-    assert reopened("rerun", "--input", '{"n": 3}', "--correlation-id", "c").input == {"n": 3}
+    rerun = await reopened("rerun", "--input", '{"n": 3}', "--correlation-id", "c")
+    assert rerun.input == {"n": 3}
     assert run.info().correlation_id == "c"
     client.register(flow(simple("newer"), name="gated", version=2))
-    assert reopened("restart", "--use-latest").ref == "newer"
+    assert (await reopened("restart", "--use-latest")).ref == "newer"
     assert "superseded" in command("tasks", run.id, "--superseded").stdout
 
 

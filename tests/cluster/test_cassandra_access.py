@@ -35,6 +35,7 @@ def settings(guarded, own_redis):
     settings["cassandra"] |= {
         "username": guarded.node.user,
         "password": PASSWORD,
+        "timeout_seconds": 20,
         "tls": {
             "ca_file": str(files.ca),
             "certificate_file": str(files.certificate),

@@ -47,7 +47,7 @@ async def test_sigterm_under_load_leaves_nothing_to_expire(make_cluster, client_
             finished.append(await client.execute("flow"))
 
     await client.register(flow(*(simple(ref, name="count") for ref in "abc")))
-    async with asyncio.timeout(90), Worker(client, [count]), asyncio.TaskGroup() as group:
+    async with asyncio.timeout(300), Worker(client, [count]), asyncio.TaskGroup() as group:
         for _ in range(50):
             group.create_task(keep_one_in_flight())
         # Evaluators last: a control plane's start would rebuild what they had dropped.

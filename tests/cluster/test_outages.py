@@ -54,7 +54,7 @@ async def until_ready_is(ready, cluster):
 async def test_callers_are_refused_during_an_outage_and_work_resumes_after_it(
     make_cluster, client_of, backends, name, fault, caplog
 ):
-    cluster, backend = make_cluster(cassandra=QUICK, redis=QUICK), backends[name]
+    cluster, backend = make_cluster(**{name.lower(): QUICK}), backends[name]
     cluster.start()
     client, impatient = client_of(cluster), client_of(cluster, patience=0)
     begun, outage = asyncio.Event(), asyncio.Event()

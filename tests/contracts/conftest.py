@@ -10,8 +10,9 @@ from stretto_model.keys import RunKey, new_id
 from stretto_storage.memory import MemoryBus, MemorySignalQueue, MemoryTaskQueues
 from stretto_storage.redis import RedisSettings, open_redis
 from support.services import require, unique
+from support.waiting import PAST_A_STALL
 
-GRACE_MS = 500
+GRACE_MS = PAST_A_STALL * 1000
 
 
 @pytest.fixture

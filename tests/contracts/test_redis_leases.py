@@ -10,6 +10,7 @@ from stretto_model.keys import RunKey
 from stretto_model.limits import MIB
 from stretto_model.messages import Signal
 from stretto_storage.redis import RedisSettings, open_redis
+from support.waiting import PAST_A_STALL
 
 HOUR = 3_600_000
 
@@ -71,10 +72,12 @@ async def test_a_frozen_process_loses_its_lease_and_cannot_end_the_next(
 
 
 async def test_a_live_process_keeps_its_lease(connect, redis_server, run):
-    holder, rival = [(await connect(redis_server, lease_seconds=0.6)).signals for _ in range(2)]
+    holder, rival = [
+        (await connect(redis_server, lease_seconds=PAST_A_STALL)).signals for _ in range(2)
+    ]
     await holder.send([Signal(run, "a")])
     leases = await lease(holder)
-    assert await nothing_is_due(rival, seconds=1.3)
+    assert await nothing_is_due(rival, seconds=PAST_A_STALL + 1)
     await holder.finish(leases)
     assert await holder.missing(leases[0].signals) == [Signal(run, "a")]
 
@@ -181,7 +184,7 @@ async def test_racing_consumers_take_every_signal_once_and_never_share_a_run(con
             if len(taken) == 400:
                 done.set()
 
-    async with asyncio.timeout(9), asyncio.TaskGroup() as group:
+    async with asyncio.timeout(90), asyncio.TaskGroup() as group:
         consumers = [group.create_task(consume(queue)) for queue in queues * 2]
         await queues[0].send([Signal(run, "0") for run in runs])
         await done.wait()

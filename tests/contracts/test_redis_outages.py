@@ -12,7 +12,7 @@ from stretto_model.commands import Pause
 from stretto_model.errors import StoreRefused, Unavailable
 from stretto_model.keys import TaskAddress
 from stretto_model.messages import Answer, Gap, QueuedTask, Signal
-from support.waiting import eventually
+from support.waiting import PAST_A_STALL, eventually
 
 
 def notices_of(redis):
@@ -101,7 +101,7 @@ async def test_a_frozen_redis_times_out_and_leases_that_it_cut_off_expire(
     connect, start_redis, run, other_run
 ):
     server = start_redis()
-    redis = await connect(server, timeout_seconds=0.5, lease_seconds=1)
+    redis = await connect(server, timeout_seconds=PAST_A_STALL, lease_seconds=PAST_A_STALL)
     await redis.signals.send([Signal(run, "a"), Signal(other_run, "b")])
     unfinished = await redis.signals.lease(1, 1)
     os.kill(server.pid, signal.SIGSTOP)

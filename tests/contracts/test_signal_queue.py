@@ -9,6 +9,7 @@ from stretto_model.limits import MAX_PAYLOAD_BYTES
 from stretto_model.messages import Signal
 from stretto_model.records import Run
 from stretto_model.statuses import WorkflowStatus
+from support.waiting import PAST_A_STALL
 
 HOUR = 3_600_000
 
@@ -19,7 +20,7 @@ def queue(adapters):
 
 
 async def lease(queue, runs=10, signals=100):
-    return await asyncio.wait_for(queue.lease(runs, signals), 10)
+    return await asyncio.wait_for(queue.lease(runs, signals), 60)
 
 
 async def nothing_is_due(queue):
@@ -68,7 +69,7 @@ async def test_a_signal_sent_while_its_twin_is_leased_comes_again(queue, run):
 
 
 async def test_a_timer_fires_no_sooner_than_it_is_due_unless_disarmed(queue, run):
-    due = now_ms() + 400
+    due = now_ms() + PAST_A_STALL * 1000
     await queue.send([Signal(run, "kept", due), Signal(run, "dropped", due - 100)])
     await queue.disarm([(run, "dropped")])
     assert subjects(await lease(queue)) == ["kept"]

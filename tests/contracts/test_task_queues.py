@@ -8,7 +8,7 @@ from stretto_model.keys import RunKey, TaskAddress
 from stretto_model.messages import POLLED, QueuedTask, Throttle
 from stretto_model.remaining import Queue
 from stretto_storage.ports import Presence
-from support.waiting import eventually
+from support.waiting import PAST_A_STALL, eventually
 
 HOUR = 3_600_000
 
@@ -78,7 +78,7 @@ async def test_a_lease_keeps_to_its_limits_and_shares_among_types(queues, namesp
 async def test_listeners_hear_of_new_and_of_newly_due_tasks(queues, namespace, entry, lease):
     heard = []
     queues.on_ready(lambda *queue: heard.append(queue))
-    due = now_ms() + 400
+    due = now_ms() + PAST_A_STALL * 1000
     await queues.push([entry("later", due=due), entry("now", "b")])
     await eventually(lambda: (namespace, "b") in heard)
     assert await lease() == []

@@ -6,6 +6,7 @@ from stretto import NotFound
 from support.flows import flow, fork, inline, join, loop, noop, once, simple, sub, typed, with_rules
 from support.outcomes import attempts, child_of, failure, is_idle, until_history, until_item
 from support.stage import history
+from support.waiting import PAST_A_STALL
 
 CHILD = flow(once(simple("inner", {"x": "${workflow.input.x}"})), name="child")
 
@@ -83,7 +84,7 @@ async def test_a_parent_ends_only_once_all_below_it_have(stage):
 
 
 async def test_a_child_whose_task_times_out_is_stopped(stage):
-    run = await stage.start(flow(with_rules(sub("call", "child"), timeoutSeconds=1)))
+    run = await stage.start(flow(with_rules(sub("call", "child"), timeoutSeconds=PAST_A_STALL)))
     child = await child_of(stage, run, "call")
     assert (await failure(run)).status == "TIMED_OUT"
     assert (await child.info()).status == "TERMINATED"

@@ -8,6 +8,7 @@ from stretto import AlreadyExists, Exhausted
 from stretto_model.clock import now_ms
 from support.flows import fan_out, flow, join, once, simple, sub
 from support.outcomes import failure, is_idle, until_item
+from support.stage import long_grace
 
 WIDE = flow(fan_out("f", "t"), join("j"))
 
@@ -30,6 +31,7 @@ async def test_a_task_goes_to_its_domain_and_children_inherit_the_choice(stage):
     await run.result()
 
 
+@long_grace
 async def test_the_first_domain_with_a_worker_wins_and_else_the_last(stage):
     domains = {"t": "gpu, cpu, NO_DOMAIN"}
     await stage.start(flow(simple("t")), task_to_domain=domains)

@@ -58,7 +58,7 @@ async def test_starts_are_refused_while_too_many_wait_for_an_evaluator(
     with pytest.raises(Exhausted, match="overloaded: 3 starts wait"):
         refused.result()
     patient = asyncio.create_task(stage.client.start("flow", {"n": 1}))
-    async with httpx.AsyncClient(headers=stage.metadata, trust_env=False) as http:
+    async with httpx.AsyncClient(headers=stage.metadata, trust_env=False, timeout=60) as http:
         answer = await http.post(f"http://{stage.http_address}/api/workflow/flow", json={"n": 1})
     assert (answer.status_code, answer.headers["retry-after"]) == (429, "1")
 

@@ -1,9 +1,11 @@
 from stretto import Progress, Queue, WorkCounts
 from support.flows import fan_out, flow, fork, join, simple, with_rules
 from support.outcomes import failure, until_equal, until_item, until_queues
+from support.stage import long_grace
 from support.streams import Stream, credit
 
 
+@long_grace
 async def test_remaining_tells_every_open_state_and_its_cause(stage):
     flaky = with_rules(simple("flaky"), retryDelaySeconds=600)
     nodes = [simple("done"), simple("busy"), flaky, simple("alone"), simple("late", startDelay=600)]

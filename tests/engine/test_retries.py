@@ -8,6 +8,7 @@ import pytest
 from support.flows import flow, simple, with_rules
 from support.outcomes import attempts, failure, until_history, until_item
 from support.stage import history
+from support.waiting import PAST_A_STALL
 
 
 def ruled(node=None, **rules):
@@ -76,11 +77,12 @@ async def test_a_backoff_grows_and_no_retry_comes_early(stage):
 
 
 async def test_a_start_delay_holds_back_delivery_and_the_poll_timeout(stage):
-    run = await stage.start(ruled(simple("a", startDelay=2), pollTimeoutSeconds=1))
+    delay = PAST_A_STALL + 1
+    run = await stage.start(ruled(simple("a", startDelay=delay), pollTimeoutSeconds=PAST_A_STALL))
     await stage.work("a")
     await run.result()
     [task] = await attempts(run, "a")
-    assert task.started_at_ms - task.scheduled_at_ms >= 2000
+    assert task.started_at_ms - task.scheduled_at_ms >= delay * 1000
 
 
 async def test_timeouts_follow_their_policy(stage):
@@ -104,7 +106,7 @@ async def test_timeouts_follow_their_policy(stage):
         (outcome("optional", 2, optional=True, timeoutSeconds=1, timeoutPolicy="RETRY"), forgiven),
         (outcome("response", 2, responseTimeoutSeconds=1, timeoutPolicy="TIME_OUT_WF"), twice),
         (outcome("alert", 2, responseTimeoutSeconds=1, timeoutPolicy="ALERT_ONLY"), twice),
-        (outcome("total", 1, optional=True, totalTimeoutSeconds=1, timeoutPolicy="RETRY"), once),
+        (outcome("total", 1, True, totalTimeoutSeconds=PAST_A_STALL, timeoutPolicy="RETRY"), once),
     ]
     assert await asyncio.gather(*(case for case, _ in cases)) == [wanted for _, wanted in cases]
 
@@ -126,14 +128,15 @@ async def test_a_run_times_out_only_under_a_policy_that_says_so(stage):
 
 
 async def test_heartbeats_extend_the_response_timeout_and_not_the_attempts(stage):
-    run = await stage.start(ruled(responseTimeoutSeconds=1, timeoutSeconds=2))
+    limit = PAST_A_STALL + 1
+    run = await stage.start(ruled(responseTimeoutSeconds=PAST_A_STALL, timeoutSeconds=limit))
     delivery = await stage.take("a")
     while (verdict := await stage.heartbeat(delivery)) == "ACCEPTED":
         assert await stage.poll("a", seconds=0.1) == []
     assert verdict == "LATE"
     assert (await failure(run)).status == "TIMED_OUT"
     [task] = await attempts(run, "a")
-    assert task.ended_at_ms - task.started_at_ms >= 2000
+    assert task.ended_at_ms - task.started_at_ms >= limit * 1000
 
 
 async def test_a_callback_redelivers_the_same_attempt_with_its_output(stage):
@@ -183,7 +186,8 @@ async def test_a_result_that_lost_to_a_timeout_stays_visible_and_changes_nothing
     slow = await stage.take("a")
     await until_history(run, "a", "TIMED_OUT", "SCHEDULED")
     assert await stage.report(slow, {"from": "slow"}) == "LATE"
-    await stage.work("a", {"from": "retry"})
+    # A worker that took the retry would have only a second for it.
+    await run.signal({"from": "retry"}, ref="a")
     assert await run.result() == {"from": "retry"}
     first = await stage.client.task(slow.task_id)
     assert first.status == "TIMED_OUT"

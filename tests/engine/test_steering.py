@@ -7,7 +7,7 @@ from stretto_proto.v1.workflows_pb2 import PauseWorkflowRequest
 from support.flows import fan_out, flow, join, simple, with_rules
 from support.outcomes import failure, until_item
 from support.stage import history
-from support.waiting import eventually
+from support.waiting import PAST_A_STALL, eventually
 
 WIDTH = 2_500
 WIDE = flow(
@@ -48,9 +48,12 @@ async def test_a_pause_keeps_results_and_schedules_nothing_until_the_resume(stag
 
 
 async def test_a_pause_holds_task_timeouts_and_not_the_runs(stage):
-    held = await stage.start(flow(with_rules(simple("a"), pollTimeoutSeconds=1), name="held"))
+    unpolled = with_rules(simple("a"), pollTimeoutSeconds=PAST_A_STALL)
+    held = await stage.start(flow(unpolled, name="held"))
     await held.pause()
-    limited = await stage.start(flow(simple("b"), timeoutSeconds=1, timeoutPolicy="TIME_OUT_WF"))
+    limited = await stage.start(
+        flow(simple("b"), timeoutSeconds=PAST_A_STALL, timeoutPolicy="TIME_OUT_WF")
+    )
     await limited.pause()
     assert (await failure(limited)).status == "TIMED_OUT"
     assert await history(held) == {"a": ["SCHEDULED"]}

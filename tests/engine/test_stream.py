@@ -4,7 +4,7 @@ from stretto import Queue
 from stretto_proto.v1 import tasks_pb2 as pb
 from support.flows import fan_out, flow, fork, join, simple, with_rules
 from support.outcomes import failure, refusal, until_history, until_queues
-from support.stage import history
+from support.stage import history, long_grace
 from support.streams import Stream, credit, result
 
 ONE = flow(with_rules(simple("a")))
@@ -27,6 +27,7 @@ async def test_a_worker_holds_no_more_than_its_credit(stage):
     await until_queues(stage.client, Queue("t", ready=2, running=3, workers=1))
 
 
+@long_grace
 async def test_a_worker_that_reconnects_keeps_its_task_and_may_repeat_its_result(stage):
     run, stream, delivery = await holding(stage)
     for _ in range(2):
@@ -38,6 +39,7 @@ async def test_a_worker_that_reconnects_keeps_its_task_and_may_repeat_its_result
     assert await history(run) == {"a": ["COMPLETED"]}
 
 
+@long_grace
 async def test_a_task_that_never_arrived_costs_no_attempt(stage):
     run, stream, lost = await holding(stage)
     stream.drop()
@@ -59,6 +61,7 @@ async def test_past_the_grace_an_attempt_times_out_and_a_returning_worker_is_tol
     assert (await stage.take("a")).attempt == 2
 
 
+@long_grace
 async def test_a_second_stream_of_one_session_ends_the_first(stage):
     _, old, delivery = await holding(stage)
     new = await Stream.open(stage, credit(a=1), held=[delivery])

@@ -7,7 +7,8 @@ import pytest
 
 from rest.caller import result, statuses
 from support.flows import fan_out, flow, join, simple, with_rules
-from support.waiting import eventually
+from support.stage import long_grace
+from support.waiting import PAST_A_STALL, eventually
 
 
 def many(count):
@@ -101,10 +102,11 @@ async def test_update_v2_gives_the_next_task_only_after_an_end(api):
 
 @pytest.mark.parametrize("config", ["embedded"], indirect=True)
 async def test_extending_the_lease_outlasts_the_response_timeout_and_applies_nothing(api):
-    run = await api.start(flow(with_rules(simple("job"), responseTimeoutSeconds=2, retryCount=0)))
+    job = with_rules(simple("job"), responseTimeoutSeconds=PAST_A_STALL, retryCount=0)
+    run = await api.start(flow(job))
     task = await api.take("job")
 
-    for _ in range(10):
+    for _ in range(4 * PAST_A_STALL + 2):
         await api.report(task, {"ignored": True}, "COMPLETED", extendLease=True)
         await asyncio.sleep(0.25)
 
@@ -127,6 +129,7 @@ async def test_resetting_callbacks_brings_a_task_back_with_its_output(api):
     await api(f"POST /workflow/{run}/resetcallbacks", code=409)
 
 
+@long_grace
 async def test_a_poller_that_hangs_up_takes_no_task(api, stage):
     writer = await poll_by_hand(stage, "job")
     await eventually(lambda: api("GET /tasks/queue/polldata", taskType="job"))
@@ -178,6 +181,7 @@ async def test_logs_come_alone_or_with_a_result(api):
     await api(f"POST /tasks/{task['taskId']}9/log", "for nobody", 404)
 
 
+@long_grace
 async def test_queues_show_their_sizes_and_pollers(api):
     await api.start(many(3), taskToDomain={"job": "eu"})
     await eventually(lambda: has_size(api, "job", 3, domain="eu"))

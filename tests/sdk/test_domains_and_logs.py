@@ -7,6 +7,7 @@ from stretto import InvalidArgument, NotFound, Worker, current_task, task
 from stretto_proto.v1 import tasks_pb2 as pb
 from support.flows import fan_out, flow, join, simple
 from support.outcomes import attempts, failure, refusal, until_history
+from support.stage import long_grace
 from support.streams import Stream, credit, result
 from support.waiting import eventually
 
@@ -22,6 +23,7 @@ async def texts(stage, task_id):
     return [line.text for line in await stage.client.task_logs(task_id)]
 
 
+@long_grace
 async def test_a_worker_gets_only_the_tasks_of_its_domain(stage):
     client = stage.client
     async with (
@@ -43,6 +45,7 @@ async def test_a_type_that_is_spelt_like_a_domains_queue_does_not_break_its_work
         assert await stage.client.execute(flow(simple("blue:t"))) == {"by": "blue"}
 
 
+@long_grace
 async def test_a_domains_slots_hold_across_a_reconnection(stage):
     await stage.start(flow(fan_out("f", "t"), join("j")), {"items": [0] * 3}, **BLUE)
     first = await Stream.open(stage, credit(total=9, t=1), domain="blue")

@@ -20,7 +20,7 @@ from support.flows import fan_out, flow, join, simple, with_rules
 from support.outcomes import attempts, failure, until_history, until_queues
 from support.processes import free_port
 from support.stage import history
-from support.waiting import eventually
+from support.waiting import PAST_A_STALL, eventually
 
 ONE = flow(with_rules(simple("t"), retryCount=1))
 
@@ -184,11 +184,11 @@ async def test_a_worker_runs_no_more_than_its_concurrency(stage):
 
 
 async def test_heartbeats_keep_a_long_task_alive(stage):
-    gate = Gate()
+    gate, limit = Gate(), PAST_A_STALL + 1
     async with Worker(stage.client, gate.tasks):
-        run = await stage.start(flow(with_rules(simple("t"), responseTimeoutSeconds=2)))
+        run = await stage.start(flow(with_rules(simple("t"), responseTimeoutSeconds=limit)))
         await eventually(lambda: gate.entered)
-        clock = flow(with_rules(simple("unserved"), pollTimeoutSeconds=3), name="clock")
+        clock = flow(with_rules(simple("unserved"), pollTimeoutSeconds=limit + 1), name="clock")
         await failure(await stage.start(clock))
         gate.opened.set()
         await run.result()

@@ -77,6 +77,8 @@ async def test_conductors_routes_search_and_correlate(stage):
         run = await api.start(flow(child("c", inner), wait("w")), {"n": 1}, correlationId="o/7")
         await found(stage.client.search_tasks, "status = IN_PROGRESS AND taskType = WAIT")
         [ended] = await found(stage.client.search, "status = COMPLETED")
+        # Each index, and each run in it, catches up in its own time.
+        await found(stage.client.search, "status = RUNNING")
 
         result = await api("GET /workflow/search", topLevelOnly=True, freeText="*")
         [summary] = result["results"]

@@ -10,7 +10,7 @@ import psutil
 from msgspec import structs
 
 from rest.caller import Caller
-from storage.batches import Batches
+from storage.batches import Batches, open_table
 from stretto import Client
 from stretto_cli.archiving import ArchiveSettings
 from stretto_cli.cluster_indexer import search_consumer, serve_indexer
@@ -62,6 +62,8 @@ async def test_stretto_dev_archives_on_request_and_loads_pyarrow_only_to_open_a_
             [task] = (await api(f"GET /workflow/{moved}"))["tasks"]
             assert (task["status"], task["inputData"]) == ("CANCELED", {"n": 7})
             assert has_pyarrow(process)
+            objects = f"file://{tmp_path}/data/objects"
+            await eventually(lambda: open_table(objects, "tasks").scan().count() == 2)
 
     for file in (tmp_path / "data").glob("search.db*"):
         file.unlink()

@@ -34,12 +34,12 @@ def keyspace(cassandra_server):
 
 
 @pytest.fixture
-def cluster_config(keyspace, redis_server):
+def cluster_config(keyspace, redis_server, grace_seconds):
     port = free_port()
     return Config(
         keyspace,
         RedisSettings(str(redis_server.address), prefix=unique("test")),
-        ControlPlaneSettings(0, 0, (f"127.0.0.1:{port}",), worker_grace_seconds=1),
+        ControlPlaneSettings(0, 0, (f"127.0.0.1:{port}",), worker_grace_seconds=grace_seconds),
         EvaluatorSettings(port),
     )
 

@@ -4,6 +4,7 @@ import json
 from contextlib import AsyncExitStack, asynccontextmanager
 
 import grpc
+import pytest
 
 from stretto import Client
 from stretto_cli.cluster import serve_control_plane, serve_evaluator
@@ -15,6 +16,9 @@ from stretto_proto.v1 import (
     tasks_pb2_grpc,
     workflows_pb2_grpc,
 )
+
+# For a test in which a worker that is away, or between two polls, must still count.
+long_grace = pytest.mark.parametrize("grace_seconds", [600], ids=["long grace"])
 
 
 @asynccontextmanager
@@ -35,7 +39,7 @@ class Stage:
         self.http_address = http_address
         self.namespace = namespace
         self.metadata = (("x-stretto-namespace", namespace),)
-        self.client = Client(address, namespace=namespace, patience=10)
+        self.client = Client(address, namespace=namespace, patience=60)
         self.channel = grpc.aio.insecure_channel(address)
         self.definitions = definitions_pb2_grpc.DefinitionServiceStub(self.channel)
         self.workflows = workflows_pb2_grpc.WorkflowServiceStub(self.channel)
@@ -52,7 +56,7 @@ class Stage:
         await self.client.register(definition, overwrite=True)
         return await self.client.start(definition["name"], input, **options)
 
-    async def poll(self, task_type, count=1, seconds=15, domain=None):
+    async def poll(self, task_type, count=1, seconds=50, domain=None):
         request = tasks_pb2.PollTasksRequest(
             task_type=task_type,
             worker_id="tester",

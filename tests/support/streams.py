@@ -58,7 +58,7 @@ class Stream:
 
     async def end(self):
         """Reads until the server closes the stream."""
-        async with asyncio.timeout(20):
+        async with asyncio.timeout(60):
             while await self.call.read() is not grpc.aio.EOF:
                 pass
 
@@ -66,7 +66,7 @@ class Stream:
         self.call.cancel()
 
     async def _next(self, kind):
-        async with asyncio.timeout(20):
+        async with asyncio.timeout(60):
             while not self.unread[kind]:
                 response = await self.call.read()
                 assert response is not grpc.aio.EOF, "the server closed the stream"

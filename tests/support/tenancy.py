@@ -17,7 +17,7 @@ async def guarded_server(
     """`users` and `peers` are token files."""
     entrance = open_entrance(Listening(tls=tls), users=users, peers=peers)
     async with (
-        embedded_backends(folder / unique("data"), 10, indexed=indexed) as backends,
+        embedded_backends(folder / unique("data"), 600, indexed=indexed) as backends,
         serve_engine(backends, 0, 0, entrance=entrance, http_networks=http_networks) as addresses,
     ):
         yield SimpleNamespace(address=addresses[0], http_address=addresses[1])

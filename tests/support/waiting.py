@@ -3,8 +3,12 @@
 import asyncio
 import inspect
 
+# Seconds. A busy machine can hold a process up for three, so no time limit that a test has to
+# stay within is shorter than this.
+PAST_A_STALL = 5
 
-async def eventually(probe, seconds=20):
+
+async def eventually(probe, seconds=60):
     """Calls `probe` until it gives something true and fails no assertion, and returns that."""
     loop = asyncio.get_running_loop()
     deadline = loop.time() + seconds

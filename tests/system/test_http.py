@@ -7,7 +7,8 @@ import pytest
 from stretto_control_plane.system.addresses import AddressRule
 from stretto_control_plane.system.http import HttpCaller
 from stretto_model.limits import MAX_PAYLOAD_BYTES
-from support.sites import Site, reply
+from support.processes import free_port
+from support.sites import reply
 
 TERMINAL = "FAILED_WITH_TERMINAL_ERROR"
 
@@ -141,9 +142,7 @@ async def test_a_malformed_request_is_refused_and_never_sent(site, call, fields,
 
 
 async def test_a_closed_port_fails_with_the_reason_as_the_response(call):
-    async with Site() as closed:
-        pass
-    result = await call(uri=closed.url)
+    result = await call(uri=f"http://127.0.0.1:{free_port()}")
     assert (result.status, result.output) == ("FAILED", {"response": result.reason})
     assert "Errno" in result.reason
 

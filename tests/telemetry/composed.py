@@ -62,7 +62,7 @@ class Composed(ExitStack):
     def prometheus(self, path, **parameters):
         url = f"http://127.0.0.1:{self.port('prometheus', 9090)}/api/v1/{path}"
         try:
-            response = httpx.get(url, params=parameters, trust_env=False, verify=False)
+            response = httpx.get(url, params=parameters, trust_env=False, verify=False, timeout=60)
         except httpx.TransportError as error:
             raise AssertionError((self._folder / "prometheus.log").read_text()) from error
         assert response.is_success, response.text

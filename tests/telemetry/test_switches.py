@@ -13,6 +13,7 @@ from support.commands import MOVIE, MOVIE_CARD, environment, stretto
 from support.flows import flow, noop
 from support.processes import STRETTO, Process, free_port
 from support.routers import issue
+from support.waiting import eventually
 
 RUN = ("run", *MOVIE, "--input", '{"movieId": 7}')
 
@@ -72,7 +73,7 @@ async def test_metrics_need_their_credential_and_a_lost_collector_holds_nothing_
     def get(path, token=None):
         headers = {"authorization": f"Bearer {token}"} if token else {}
         url = f"http://127.0.0.1:{port}{path}"
-        return httpx.get(url, headers=headers, trust_env=False, verify=False)
+        return httpx.get(url, headers=headers, trust_env=False, verify=False, timeout=60)
 
     with dev(tmp_path, **env) as server:
         async with Client(re.search(r"gRPC at (\S+),", server.output())[1]) as client:
@@ -80,6 +81,6 @@ async def test_metrics_need_their_credential_and_a_lost_collector_holds_nothing_
 
         assert [get("/metrics", token).status_code for token in (None, user)] == [401, 401]
         assert get("/health").status_code == 200
-        assert r'workflow="café \"au\"\\lait"} 1.0' in get("/metrics", scraper).text
-        assert 'le="0.0025"' in get("/metrics", scraper).text
+        for line in (r'workflow="café \"au\"\\lait"} 1.0', 'le="0.0025"'):
+            await eventually(lambda line=line: line in get("/metrics", scraper).text)
         assert server.terminate() == 0

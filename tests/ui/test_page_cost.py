@@ -25,7 +25,7 @@ def store(backends):
 
 
 @pytest.fixture
-async def stage(backends, store, namespace):
+async def stage(backends, store, namespace, no_patrols):
     async with staged(None, replace(backends, runs=store), namespace) as opened:
         yield opened
 

@@ -32,7 +32,7 @@ from stretto_control_plane.system.status_listeners import StatusListeners
 from stretto_control_plane.system.worker import Runner, SystemWorker
 from stretto_control_plane.updates import Updates
 from stretto_evaluator.toolkit import Toolkit
-from stretto_model.definitions import EVENT, HTTP, KAFKA_PUBLISH, STATUS_LISTENER
+from stretto_model.definitions import EVENT, HTTP, KAFKA_PUBLISH, SERVER_TYPES, STATUS_LISTENER
 from stretto_model.extensions import SystemTask
 from stretto_model.payloads import JsonObject
 from stretto_model.statuses import TaskStatus
@@ -63,7 +63,7 @@ class ControlPlane:
         self.repair = repair
         self._gauges = partial(read_gauges, backends, repair)
         self.evaluators = evaluators
-        self.dispatcher = Dispatcher(backends)
+        self.dispatcher = Dispatcher(backends, SERVER_TYPES.union(toolkit.extensions.system_tasks))
         kafka = Kafka(backends.topics)
         self.definitions = Definitions(backends.catalog, toolkit, kafka)
         self.logs = Logs(backends)

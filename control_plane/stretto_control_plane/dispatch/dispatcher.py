@@ -30,7 +30,10 @@ _RENEWALS_PER_GRACE = 4
 
 
 class Dispatcher:
-    def __init__(self, backends: Backends, clock: Clock = now_ms) -> None:
+    def __init__(
+        self, backends: Backends, own_types: frozenset[str], clock: Clock = now_ms
+    ) -> None:
+        self.own_types = own_types
         self._backends = backends = backends.lean()
         self.lines = Lines(backends.tasks)
         self._handover = Handover(backends, clock)
@@ -56,7 +59,8 @@ class Dispatcher:
         """The server's `own` tasks lose no attempt when it dies: they are delivered again."""
         holder = (_OWN if own else _STREAM) + check_text("session_id", session_id, required=True)
         check_range("The number of held tasks", len(held), 0, 10 * MAX_WORKER_SLOTS)
-        taker = Taker(namespace, check_text("worker_id", worker_id), holder)
+        barred = frozenset() if own else self.own_types
+        taker = Taker(namespace, check_text("worker_id", worker_id), holder, barred)
         session = Session(taker, held, self.lines, self._handover, self._reports, self._loader)
         if older := self._sessions.get((namespace, holder)):
             older.supersede()
@@ -78,7 +82,8 @@ class Dispatcher:
         check_text("task_type", task_type, required=True)
         check_range("count", count, 1, MAX_PAGE_SIZE)
         check_range("wait_ms", wait_ms, 0, MAX_POLL_WAIT_MS)
-        taker = Taker(namespace, check_text("worker_id", worker_id), POLLED)
+        taker = Taker(namespace, check_text("worker_id", worker_id), POLLED, self.own_types)
+        taker.check_may_take([task_type])
         token = _POLL + secrets.token_hex(8)
         ticket = Ticket(self.lines, namespace, token)
         deadline = asyncio.get_running_loop().time() + wait_ms / 1000

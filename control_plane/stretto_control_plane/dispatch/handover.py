@@ -1,11 +1,12 @@
 """Moves attempts between their queue and a worker. The row is the truth; the queue follows it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct, structs
 
 from stretto_model.clock import Clock
 from stretto_model.deadlines import next_timeout
+from stretto_model.errors import InvalidArgument
 from stretto_model.keys import RunKey, TaskAddress
 from stretto_model.messages import Signal, queued_task
 from stretto_model.payloads import EMPTY
@@ -36,6 +37,15 @@ class Taker(Struct, frozen=True):
     namespace: str
     worker_id: str
     holder: str
+    # The types that control planes run. Their inputs hold secrets that no worker has need of.
+    barred: frozenset[str] = frozenset()
+
+    def check_may_take(self, queues: Iterable[str]) -> None:
+        if asked := self.barred.intersection(queues):
+            raise InvalidArgument(
+                f"The server runs {min(asked)} tasks itself, so no worker may take them. "
+                "Give the worker's task another name."
+            )
 
 
 class Handover:

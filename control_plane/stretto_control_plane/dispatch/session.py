@@ -88,6 +88,7 @@ class Session:
     def grant(
         self, slots: Mapping[str, int], total: int, reserved: Mapping[str, int] | None = None
     ) -> None:
+        self.taker.check_may_take(slots)
         before = self.presence
         self._allocation = Allocation(slots, total, reserved or {})
         self._announced &= before == self.presence

@@ -2,7 +2,6 @@
 
 from starlette.responses import Response
 
-from stretto_model.definitions import SERVER_TYPES
 from stretto_model.remaining import Queue
 from stretto_ui.visits import Visit
 
@@ -19,17 +18,18 @@ async def page(visit: Visit) -> Response:
         for each in workers
         if any(wanted in text.casefold() for text in (each.worker_id, *each.task_types))
     ]
+    own_types = visit.plane.dispatcher.own_types
+
+    def is_unserved(queue: Queue) -> bool:
+        # A control plane joins its own queues only once a task is due.
+        is_for_workers = queue.task_type not in own_types
+        return is_for_workers and bool(queue.ready or queue.delayed) and not queue.workers
+
     return visit.page(
         "queues.html",
-        queues=sorted(queues, key=lambda each: (not _is_unserved(each), -each.ready)),
-        unserved=[each.task_type for each in queues if _is_unserved(each)],
+        queues=sorted(queues, key=lambda each: (not is_unserved(each), -each.ready)),
+        unserved=[each.task_type for each in queues if is_unserved(each)],
         workers=sorted(workers, key=lambda each: each.worker_id),
-        server_types=SERVER_TYPES,
+        server_types=own_types,
         most=MAX_LISTED,
     )
-
-
-def _is_unserved(queue: Queue) -> bool:
-    # A control plane joins its own queues only once a task is due.
-    is_for_workers = queue.task_type not in SERVER_TYPES
-    return is_for_workers and bool(queue.ready or queue.delayed) and not queue.workers

@@ -85,32 +85,43 @@ class Retention:
         return others
 
     async def _empty(self, trays: Trays, tray: Tray[Copy], delay_ms: int) -> None:
+        reader = required(self._backends.archive).reader
         for at, slip in await tray.slips():
             if at + delay_ms > now_ms():
                 return
             # Parents end after their children, and must leave before them.
             waiting = sorted(await tray.read(slip), key=lambda copy: -copy.ended_at)
-            while len(left := await self._evict_some(waiting)) < len(waiting):
+            # The slip may be months old, and the hot store is about to give up the other copy.
+            lost = await reader.lost(waiting, self._backends.lean().runs)
+            while len(left := await self._evict_some(waiting, lost)) < len(waiting):
                 waiting = left
+            if held_back := [copy.run for copy in waiting if copy in lost]:
+                logger.warning(
+                    "%d workflows stay in the hot store, such as %s of %s: files of their "
+                    "archived copies are gone. Restore the archive from a backup.",
+                    *(len(held_back), held_back[0].id, held_back[0].namespace),
+                )
             if waiting:
                 waited = now_ms() - waiting[0].ended_at
                 pause = min(max(waited // 10, _LEAVING_PAUSE_MS), _DAY_MS)
                 await trays.leaving.put(now_ms() + pause, waiting)
             await tray.remove([slip])
 
-    async def _evict_some(self, copies: list[Copy]) -> list[Copy]:
+    async def _evict_some(self, copies: list[Copy], lost: set[Copy]) -> list[Copy]:
         """Gives those that must stay for now."""
         staying = []
         for start in range(0, len(copies), _AT_ONCE):
             some = copies[start : start + _AT_ONCE]
-            settled = await asyncio.gather(*map(self._evict, some))
+            settled = await asyncio.gather(*(self._evict(copy, copy in lost) for copy in some))
             staying += [copy for copy, done in zip(some, settled, strict=True) if not done]
         return staying
 
-    async def _evict(self, copy: Copy) -> bool:
+    async def _evict(self, copy: Copy, is_lost: bool) -> bool:
         run = await self._record(copy.run)
         if run is None or run.archived_in or not copy.is_of(run):
             return True
+        if is_lost:
+            return False
         # While its parent can be retried or rerun, that can come down to this run.
         parent = run.parent and await self._record(RunKey(copy.run.namespace, run.parent.run_id))
         if parent and not parent.archived_in:

@@ -248,6 +248,52 @@ async def test_a_restored_run_never_leaves_for_the_copy_of_an_end_that_it_lost(s
 
 
 @embedded
+@pytest.mark.parametrize("gone", ["tasks/data", "notes/data", "tasks", "workflows/metadata"])
+async def test_a_run_stays_while_files_of_its_copy_are_gone(stage, batches, objects, gone, caplog):
+    run = await ended(stage)
+    copies = await batches.copy(run)
+    backup = {each.path: objects.get(each.path) for each in objects.under(f"archive/{gone}")}
+    objects.delete(list(backup))
+
+    await batches.trays.archived.put(0, copies)
+    await eventually(lambda: f"such as {run.id}" in caplog.text)
+    assert not await batches.has_moved(run)
+    assert [each.ref async for each in run.tasks()] == ["a", "b"]
+
+    for path, data in backup.items():
+        objects.put(path, data)
+    await batches.trays.archived.put(0, copies)
+    await batches.until_moved(run)
+    assert [each.ref async for each in run.tasks()] == ["a", "b"]
+
+
+@embedded
+async def test_an_archive_that_was_lost_whole_is_written_anew(stage, batches, objects, caplog):
+    run = await ended(stage)
+    copies = await batches.copy(run)
+    objects.delete([each.path for each in objects.under("archive")])
+    await batches.trays.archived.put(0, copies)
+    await eventually(lambda: f"such as {run.id}" in caplog.text)
+
+    assert await batches.mend() == (1, 0)
+    await batches.until_moved(run)
+    assert [each.ref async for each in run.tasks()] == ["a", "b"]
+
+
+@embedded
+async def test_a_run_that_ended_before_its_first_task_leaves_too(stage, batches):
+    schema = {"type": "JSON", "data": {"required": ["n"]}}
+    parent = await stage.start(flow(once(sub("s", flow(noop("a"), inputSchema=schema)))))
+    await failure(parent)
+    child = await child_of(stage, parent, "s")
+    assert [each async for each in child.tasks()] == []
+    await parent.delete()
+
+    await batches.write(child)
+    await batches.until_moved(child)
+
+
+@embedded
 async def test_a_run_that_is_due_another_try_gets_it_with_the_next_batch(backends, batches):
     taken, key = asyncio.Queue(), RunKey("default", new_id(1))
     for hours in (-1, 1):

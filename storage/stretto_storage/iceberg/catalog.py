@@ -8,7 +8,6 @@ import re
 from pyiceberg.catalog.noop import NoopCatalog
 from pyiceberg.exceptions import CommitFailedException
 from pyiceberg.partitioning import PartitionField, PartitionSpec
-from pyiceberg.schema import Schema
 from pyiceberg.table import CommitTableResponse, Table
 from pyiceberg.table.metadata import TableMetadata, TableMetadataUtil, new_table_metadata
 from pyiceberg.table.sorting import UNSORTED_SORT_ORDER
@@ -20,6 +19,7 @@ from pyiceberg.table.update import (
 )
 from pyiceberg.transforms import IdentityTransform
 
+from stretto_storage.iceberg.columns import SCHEMAS
 from stretto_storage.iceberg.files import FOLDER, ObjectIO
 from stretto_storage.ports.objects import Objects
 
@@ -39,12 +39,12 @@ _PROPERTIES = {
 class FolderCatalog(NoopCatalog):
     """Of one table."""
 
-    def __init__(self, objects: Objects, name: str, schema: Schema) -> None:
+    def __init__(self, objects: Objects, name: str) -> None:
         super().__init__(name)
         self.folder = f"{FOLDER}/{name}"
         self.hint = f"{self.folder}/metadata/version-hint.text"
         self._objects = objects
-        self._schema = schema
+        self._schema = SCHEMAS[name]
 
     def current(self) -> Table:
         version, metadata = self._newest()

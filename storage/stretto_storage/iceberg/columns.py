@@ -36,7 +36,7 @@ def _schema(**columns: IcebergType) -> Schema:
     return Schema(*(NestedField(n, name, kind) for n, (name, kind) in enumerate(named, 1)))
 
 
-WORKFLOWS = _schema(
+_WORKFLOWS = _schema(
     name=_TEXT,
     version=_NUMBER,
     status=_TEXT,
@@ -50,7 +50,7 @@ WORKFLOWS = _schema(
     input=_TEXT,
     output=_TEXT,
 )
-TASKS = _schema(
+_TASKS = _schema(
     task_id=_TEXT,
     seq=_NUMBER,
     workflow_name=_TEXT,
@@ -69,7 +69,7 @@ TASKS = _schema(
     output=_TEXT,
     logs=_TEXT,
 )
-NOTES = _schema(name=_TEXT)
+SCHEMAS = {"workflows": _WORKFLOWS, "tasks": _TASKS, "notes": _schema(name=_TEXT)}
 
 
 def day_of(ms: int) -> date:

@@ -13,7 +13,7 @@ from stretto_model.keys import TaskAddress
 from stretto_model.limits import MIB
 from stretto_model.payloads import BATCH_BYTES
 from stretto_model.records import LogLine, Outcome, Progress, Task, TaskRow
-from stretto_storage.iceberg import columns
+from stretto_storage.iceberg.scans import files_of
 from stretto_storage.iceberg.table import ArchiveTable
 from stretto_storage.ports.archive import Copy
 from stretto_storage.ports.objects import Objects
@@ -41,7 +41,7 @@ class _Rows:
         """Tasks are in their order."""
         if copy not in self._indexes:
             found: list[tuple[int | str, str, _Spot]] = []
-            for file in self._table.files_of(self._table.current(), [copy]):
+            for file in files_of(self._table.current(), [copy]):
                 rows = self._file(location := file.file_path)
                 positions = pc.indices_nonzero(pc.equal(rows["workflow_id"], copy.run.id))
                 names = rows[self._name].take(positions).to_pylist()
@@ -67,9 +67,8 @@ class _Rows:
 
 class OpenedRuns:
     def __init__(self, objects: Objects) -> None:
-        tasks = ArchiveTable(objects, "tasks", columns.TASKS)
-        self._tasks = _Rows(tasks, "task_id", ("seq", "logs"))
-        self._notes = _Rows(ArchiveTable(objects, "notes", columns.NOTES), "name", ())
+        self._tasks = _Rows(ArchiveTable(objects, "tasks"), "task_id", ("seq", "logs"))
+        self._notes = _Rows(ArchiveTable(objects, "notes"), "name", ())
 
     def forget(self) -> None:
         self._tasks.forget()

@@ -1,12 +1,14 @@
 """The archive for readers. It imports pyarrow only once a run is opened: that is over 100 MiB."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, TypeVar
 
 from stretto_model.records import LogLine, TaskRow
 from stretto_storage.blobs import in_thread
-from stretto_storage.ports.archive import Copy
+from stretto_storage.ports.archive import Copy, HotStore
 from stretto_storage.ports.objects import Objects, ObjectsUnavailable
 
 if TYPE_CHECKING:
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _TRIES = 3
+_DAY_MS = 86_400_000
 
 
 class IcebergReader:
@@ -34,6 +37,31 @@ class IcebergReader:
 
     async def read_logs(self, copy: Copy, key: str) -> list[LogLine]:
         return await self._read(lambda runs: runs.read_logs(copy, key))
+
+    async def lost(self, copies: Sequence[Copy], store: HotStore) -> set[Copy]:
+        # The rows of each of these have files of their own, and were committed together.
+        groups = defaultdict[object, list[Copy]](list)
+        for copy in copies:
+            groups[copy.ended_at // _DAY_MS, copy.run.namespace, copy.batch].append(copy)
+        lost = set[Copy]()
+        for group in groups.values():
+            without = await in_thread(self._tables_without, group)
+            if without == {"tasks"}:
+                # A run can end before its first task.
+                lost.update([each for each in group if await store.page_tasks(each.run, 0, 1)])
+            elif without:
+                lost.update(group)
+        return lost
+
+    def _tables_without(self, copies: list[Copy]) -> set[str]:
+        from stretto_storage.iceberg.columns import SCHEMAS
+        from stretto_storage.iceberg.scans import tables_without
+
+        for _ in range(_TRIES):
+            # A deletion may have replaced the file just now.
+            with suppress(FileNotFoundError):
+                return tables_without(self._objects, copies)
+        return set(SCHEMAS)
 
     async def _read(self, read: Callable[["OpenedRuns"], T]) -> T:
         async def in_turn() -> T:

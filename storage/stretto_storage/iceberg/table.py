@@ -7,16 +7,15 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyiceberg.exceptions import CommitFailedException
-from pyiceberg.expressions import And, BooleanExpression, GreaterThanOrEqual, In, LessThanOrEqual
 from pyiceberg.io.pyarrow import parquet_file_to_data_file, schema_to_pyarrow
 from pyiceberg.manifest import DataFile
-from pyiceberg.schema import Schema
 from pyiceberg.table import Table
 
 from stretto_model.keys import RunKey
 from stretto_storage.iceberg.catalog import FolderCatalog
-from stretto_storage.iceberg.columns import Row, day_of
+from stretto_storage.iceberg.columns import SCHEMAS, Row
 from stretto_storage.iceberg.files import ObjectIO, path_of
+from stretto_storage.iceberg.scans import files_of
 from stretto_storage.ports.archive import Copy
 from stretto_storage.ports.objects import Objects
 
@@ -24,39 +23,16 @@ _Name = tuple[RunKey, str]
 _NAMING = ("namespace", "workflow_id", "batch")
 
 
-def among(column: str, values: Iterable[object]) -> BooleanExpression:
-    # pyiceberg's type hints describe its fields, and not its constructors.
-    return In(column, set(values))  # type: ignore[call-arg, arg-type]
-
-
-def within(column: str, least: int, most: int) -> BooleanExpression:
-    return And(GreaterThanOrEqual(column, least), LessThanOrEqual(column, most))  # type: ignore[call-arg, arg-type]
-
-
 class ArchiveTable:
     """A method that reads raises FileNotFoundError if a deletion has replaced a file meanwhile."""
 
-    def __init__(self, objects: Objects, name: str, schema: Schema) -> None:
+    def __init__(self, objects: Objects, name: str) -> None:
         self._objects = objects
-        self._catalog = FolderCatalog(objects, name, schema)
-        self._arrow_schema = schema_to_pyarrow(schema)
+        self._catalog = FolderCatalog(objects, name)
+        self._arrow_schema = schema_to_pyarrow(SCHEMAS[name])
 
     def current(self) -> Table:
         return self._catalog.current()
-
-    def files(self, table: Table, where: BooleanExpression) -> list[DataFile]:
-        return [task.file for task in table.scan(where).plan_files()]
-
-    def files_of(self, table: Table, copies: Collection[Copy]) -> list[DataFile]:
-        """Those that may hold rows of the copies."""
-        days = {day_of(copy.ended_at).isoformat() for copy in copies}
-        where = And(
-            among("day", days),
-            among("namespace", (copy.run.namespace for copy in copies)),
-            among("batch", (copy.batch for copy in copies)),
-            among("workflow_id", (copy.run.id for copy in copies)),
-        )
-        return self.files(table, where)
 
     def read(self, location: str, columns: Sequence[str] | None = None) -> pa.Table:
         data = ObjectIO(self._objects).new_input(location).read()
@@ -64,7 +40,7 @@ class ArchiveTable:
 
     def present(self, table: Table, copies: Collection[Copy]) -> set[Copy]:
         names: set[_Name] = set()
-        for file in self.files_of(table, copies):
+        for file in files_of(table, copies):
             names.update(_names(self.read(file.file_path, _NAMING)))
         return {copy for copy in copies if (copy.run, copy.batch) in names}
 
@@ -90,7 +66,7 @@ class ArchiveTable:
         doomed = {(copy.run, copy.batch) for copy in copies}
         while True:
             table, old, new = self.current(), [], []
-            for file in self.files_of(table, copies):
+            for file in files_of(table, copies):
                 rows = self.read(file.file_path)
                 kept = rows.filter(pa.array([name not in doomed for name in _names(rows)]))
                 if len(kept) < len(rows):

@@ -24,7 +24,8 @@ from stretto_storage.blobs import in_thread
 from stretto_storage.codec import decode_run
 from stretto_storage.iceberg import columns
 from stretto_storage.iceberg.columns import Row
-from stretto_storage.iceberg.table import ArchiveTable, among, within
+from stretto_storage.iceberg.scans import among, files_where, within
+from stretto_storage.iceberg.table import ArchiveTable
 from stretto_storage.ports.archive import Copy, HotStore
 from stretto_storage.ports.objects import Objects
 
@@ -40,9 +41,9 @@ _Missing = Callable[[Table], list[Copy]]
 
 class IcebergWriter:
     def __init__(self, objects: Objects) -> None:
-        self._workflows = ArchiveTable(objects, "workflows", columns.WORKFLOWS)
-        self._tasks = ArchiveTable(objects, "tasks", columns.TASKS)
-        self._notes = ArchiveTable(objects, "notes", columns.NOTES)
+        self._workflows = ArchiveTable(objects, "workflows")
+        self._tasks = ArchiveTable(objects, "tasks")
+        self._notes = ArchiveTable(objects, "notes")
 
     async def add(self, runs: Mapping[RunKey, Run], store: HotStore) -> list[Copy]:
         batch, copies = os.urandom(8).hex(), list[Copy]()
@@ -88,7 +89,7 @@ class IcebergWriter:
         archive, seen, is_done = self._workflows, set[str](), False
         while not is_done:
             with _racing():
-                files = await in_thread(lambda: archive.files(archive.current(), AlwaysTrue()))
+                files = await in_thread(lambda: files_where(archive.current(), AlwaysTrue()))
             is_done = True
             for location in sorted({file.file_path for file in files} - seen):
                 seen.add(location)
@@ -112,7 +113,7 @@ class IcebergWriter:
         """Each run's earlier ends come first."""
         wanted, found = set(runs), []
         where = And(among("namespace", (run.namespace for run in wanted)), where)
-        for file in self._workflows.files(table, where):
+        for file in files_where(table, where):
             found += self._copies_in(file.file_path, wanted)
         return sorted(found, key=lambda copy: (copy.turn, copy.ended_at))
 

@@ -64,6 +64,9 @@ class ArchiveReader(Protocol):
 
     async def read_logs(self, copy: Copy, key: str) -> list[LogLine]: ...
 
+    async def lost(self, copies: Sequence[Copy], store: HotStore) -> set[Copy]:
+        """Of copies that were once whole, those of whose batch a file has gone since."""
+
 
 @dataclass(frozen=True)
 class Archive:

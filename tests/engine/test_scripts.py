@@ -10,6 +10,7 @@ from support.flows import (
     flow,
     inline,
     join,
+    noop,
     set_variables,
     simple,
     sub,
@@ -169,6 +170,19 @@ async def test_masked_fields_reach_workers_and_no_reader(stage):
         ]
         assert "hunter2" not in repr(seen)
         assert "***" in repr(seen)
+
+
+async def test_a_child_hides_its_own_fields_and_its_parents_and_a_parent_only_its_own(stage):
+    both = {"ours": "a", "theirs": "b"}
+    child = flow(noop("n"), name="child", maskedFields=["theirs"], outputParameters=both)
+    parent = await stage.start(flow(sub("call", child, both), maskedFields=["ours"]))
+    await parent.result()
+
+    below = await (await child_of(stage, parent, "call")).info(payloads=True)
+    assert below.input == below.output == {"ours": "***", "theirs": "***"}
+    [call] = [task async for task in parent.tasks(payloads=True)]
+    assert call.input["workflowInput"] == {"ours": "***", "theirs": "b"}
+    assert (call.output["ours"], call.output["theirs"]) == ("***", "b")
 
 
 @pytest.fixture

@@ -163,6 +163,8 @@ class Events:
         message = _expanded(event.message) if action.get("expandInlineJSON") else event.message
         filled = Template(action[kind]).fill_from(message)
         given = {key: value for key, value in filled.items() if value is not None}
+        if kind == event_handlers.START_WORKFLOW and not given.get("taskToDomain"):
+            given["taskToDomain"] = event.message.get("taskToDomain") or {}
         arguments = msgspec.convert(with_ids_as_text(given), _Arguments, strict=False)
         if kind == event_handlers.START_WORKFLOW:
             request = StartRequest(
@@ -171,7 +173,7 @@ class Events:
                 payloads.encode(arguments.input | event.marks),
                 request_id,
                 correlation_id=arguments.correlation_id,
-                task_to_domain=arguments.task_to_domain or event.message.get("taskToDomain") or {},
+                task_to_domain=arguments.task_to_domain,
             )
             key, _ = await self._starts.start_for_a_run(event.namespace, request)
             return f"started {key.id}"

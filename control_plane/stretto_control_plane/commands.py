@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from hashlib import blake2b
 
 from stretto_control_plane.evaluators import Evaluators
 from stretto_control_plane.queries import Queries
@@ -151,16 +152,27 @@ class Commands:
         await self._evaluators.evaluate_now(key)
 
     async def each(
-        self, namespace: str, run_ids: Sequence[str], do: Callable[[RunKey], Awaitable[object]]
+        self,
+        namespace: str,
+        run_ids: Sequence[str],
+        request_id: str,
+        do: Callable[[RunKey, str], Awaitable[object]],
     ) -> dict[str, StrettoError | None]:
-        """Does one thing to many runs, and gives each one's refusal, if any."""
+        """Does one thing to many runs, and gives each one's refusal, if any.
+
+        Each gets a request id of its own: two children that reopen their parent under the same id
+        would count there as one request.
+        """
+        request_id = request_id_or_new(request_id)
         check_range("The number of workflows", len(run_ids), 1, MAX_BULK)
         room = asyncio.Semaphore(_BULK_AT_ONCE)
 
         async def one(run_id: str) -> StrettoError | None:
             try:
+                key = run_key(namespace, run_id)
+                own_id = blake2b(f"{key.id}/{request_id}".encode(), digest_size=16).hexdigest()
                 async with room:
-                    await do(run_key(namespace, run_id))
+                    await do(key, own_id)
             except StrettoError as refusal:
                 return refusal
             return None

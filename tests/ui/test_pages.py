@@ -11,6 +11,7 @@ from stretto import Worker, current_task, task
 from stretto_control_plane.browsing import listing
 from stretto_ui import links
 from support.flows import fan_out, flow, fork, join, loop, noop, once, simple, sub, switch, typed
+from support.outcomes import child_of, failure
 from support.pages import link_named, links_of, reader_of, text_of
 from support.sites import Site
 from support.stage import staged
@@ -226,3 +227,19 @@ async def test_a_start_that_is_sent_twice_counts_once(stage, reader):
 
     assert first["go"] == second["go"]
     assert "1 open run" in text_of(await reader.get("/"))
+
+
+@embedded
+@pytest.mark.parametrize("order", [("spare", "needed"), ("needed", "spare")])
+async def test_retrying_two_children_at_once_reopens_their_parent(stage, reader, order):
+    spare, needed = (sub(ref, flow(once(simple(ref)), name=ref)) for ref in ("spare", "needed"))
+    parent = await stage.start(flow(once(spare) | {"optional": True}, once(needed)))
+    await stage.work("spare", status="FAILED")
+    await stage.work("needed", status="FAILED")
+    await failure(parent)
+
+    runs = " ".join([(await child_of(stage, parent, ref)).id for ref in order])
+    answer = await reader.post("/steer/retry", json={"runs": runs, "request_id": "one form"})
+
+    assert answer.json()["notice"] == "Retried 2 runs."
+    assert (await parent.info()).status == "RUNNING"

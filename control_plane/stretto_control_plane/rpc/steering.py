@@ -1,10 +1,9 @@
 """Carries out a command's request, whether it is for one run or for many."""
 
-from hashlib import blake2b
+from functools import partial
 
 from stretto_control_plane.plane import ControlPlane
 from stretto_control_plane.rpc.requests import payload, reported_status
-from stretto_control_plane.sender import request_id_or_new
 from stretto_control_plane.updates import Update
 from stretto_model.errors import InvalidArgument, Unavailable
 from stretto_model.keys import RunKey, run_key
@@ -43,15 +42,10 @@ class Steering:
             raise InvalidArgument("Name the runs in workflow_ids, and not in the command.")
         if not request.workflow_ids:
             return {}
-        request_id = request_id_or_new(command.request_id)
-
-        async def steer(key: RunKey) -> None:
-            # Two children reopen their parent, which would take one id for a repeat.
-            own_id = blake2b(f"{key.id}/{request_id}".encode(), digest_size=16).hexdigest()
-            await self._perform(key, own_id, command)
-
-        refusals = {}
-        answers = await self._commands.each(namespace, request.workflow_ids, steer)
+        refusals, steer = {}, partial(self._perform, command=command)
+        answers = await self._commands.each(
+            namespace, request.workflow_ids, command.request_id, steer
+        )
         for run_id, error in answers.items():
             if isinstance(error, Unavailable):
                 # It is no refusal: the command may yet take effect, so the call is to be repeated.

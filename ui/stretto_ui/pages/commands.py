@@ -78,8 +78,7 @@ async def steer(visit: Visit) -> Response:
         raise NotFound(f"There is no command {verb[:50]!r}.")
     form = await visit.form(_Steer)
 
-    async def one(key: RunKey) -> None:
-        request_id = form.request_id
+    async def one(key: RunKey, request_id: str) -> None:
         if verb == "terminate":
             await commands.terminate(key, request_id, form.reason)
         elif verb == "restart":
@@ -91,7 +90,7 @@ async def steer(visit: Visit) -> Response:
 
     if not (run_ids := form.runs.split()):
         raise InvalidArgument("Select at least one run.")
-    outcomes = await commands.each(visit.namespace, run_ids, one)
+    outcomes = await commands.each(visit.namespace, run_ids, form.request_id, one)
     refusals = [refusal for refusal in outcomes.values() if refusal]
     if len(outcomes) == 1 and refusals:
         raise refusals[0]

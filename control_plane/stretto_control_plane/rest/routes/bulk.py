@@ -70,7 +70,7 @@ async def _each(
     call: Call, ids: list[str], command: Callable[..., Awaitable[Response]], **options: Any
 ) -> Response:
     refusals = await call.plane.commands.each(
-        call.namespace, ids, lambda key: command(call, key.id, **options)
+        call.namespace, ids, "", lambda key, _: command(call, key.id, **options)
     )
     done = [run_id for run_id, refusal in refusals.items() if refusal is None]
     errors = {run_id: str(refusal) for run_id, refusal in refusals.items() if refusal}

@@ -121,18 +121,10 @@ async def test_an_event_starts_a_workflow_through_each_active_handler_whose_cond
     )
 
 
-async def test_an_event_gives_its_domains_to_the_run_that_it_starts_if_they_are_well_formed(stage):
+async def test_an_event_gives_its_runs_domains_to_the_run_that_it_starts(stage):
     await stage.client.register(flow(simple("react"), name="listener"))
     await stage.client.register(handler("start_workflow", {"name": "listener"}))
-    emit = event({"taskToDomain": "${workflow.input.domains}"})
-
-    for malformed in ({"react": ["blue"]}, "blue"):
-        run = await stage.start(flow(emit), {"domains": malformed})
-        await run.result()
-        [line] = await stage.client.task_logs((await attempts(run, "emit"))[0].task_id)
-        assert "failed: Expected" in line.text and "taskToDomain" in line.text
-
-    await stage.start(flow(emit), {"domains": {"react": "blue"}})
+    await stage.start(flow(event({})), task_to_domain={"react": "blue"})
     await stage.work("react", domain="blue")
 
 

@@ -1,4 +1,4 @@
-"""What each type of task needs from its node."""
+"""What the fields and inputs of each type of task must hold."""
 
 from collections.abc import Callable, Collection
 from typing import Any, Literal
@@ -10,47 +10,12 @@ from stretto_model.definitions import TaskNode
 from stretto_model.errors import InvalidArgument
 from stretto_model.fields import Findings
 from stretto_model.managed import check_managed
+from stretto_model.node_fields import FORK_PARAMETERS, JSON_NAME, check_fields
 from stretto_model.statuses import TERMINATIONS
 from stretto_model.waits import wait_ends_at
 
 Language = Literal["javascript", "jq", "schema"]
 
-_ATTEMPTS = ("optional", "permissive", "retry_count", "task_definition", "input_parameters")
-_QUEUED = (*_ATTEMPTS, "start_delay")
-_CASES = ("decision_cases", "default_case")
-_FORK_PARAMETERS = (
-    "dynamic_fork_tasks_param",
-    "dynamic_fork_tasks_input_param_name",
-    "dynamic_fork_join_tasks_param",
-)
-_CONTAINER = ("optional", "input_parameters")
-_FIELDS_OF = {
-    types.SIMPLE: _QUEUED,
-    types.FORK_JOIN: ("fork_tasks",),
-    types.FORK_JOIN_DYNAMIC: (*_CONTAINER, *_FORK_PARAMETERS),
-    types.JOIN: ("join_on", "optional"),
-    types.EXCLUSIVE_JOIN: ("join_on", "optional", "default_exclusive_join_task"),
-    types.SWITCH: (*_CONTAINER, *_CASES, "evaluator_type", "expression"),
-    types.DECISION: (*_CONTAINER, *_CASES, "case_value_param", "case_expression"),
-    types.DO_WHILE: (*_CONTAINER, "loop_over", "loop_condition", "items", "evaluator_type"),
-    types.DYNAMIC: (*_QUEUED, "dynamic_task_name_param", "sub_workflow_param"),
-    types.SUB_WORKFLOW: (*_QUEUED, "sub_workflow_param"),
-    types.START_WORKFLOW: _QUEUED,
-    types.CONTAINER: _QUEUED,
-    types.FUNCTION: _QUEUED,
-    types.HTTP: (*_QUEUED, "async_complete"),
-    types.KAFKA_PUBLISH: (*_QUEUED, "async_complete"),
-    types.EVENT: (*_QUEUED, "async_complete", "sink"),
-}
-_JSON_NAME = dict(zip(TaskNode.__struct_fields__, TaskNode.__struct_encode_fields__, strict=True))
-_TYPED_FIELDS = [f for f in _JSON_NAME if f not in ("name", "task_reference_name", "type")]
-_NEEDED_FIELD = {
-    types.SWITCH: "expression",
-    types.DO_WHILE: "loop_over",
-    types.DYNAMIC: "dynamic_task_name_param",
-    types.SUB_WORKFLOW: "sub_workflow_param",
-    types.EVENT: "sink",
-}
 _SUB_WORKFLOW_FIELDS = (
     *("name", "version", "taskToDomain", "priority", "workflowDefinition"),
     *("idempotencyKey", "idempotencyStrategy"),
@@ -112,29 +77,8 @@ class TypeChecks:
         }
 
     def check(self, node: TaskNode, place: str) -> None:
-        findings = self._findings
-        if node.type in types.UNBUILT_TYPES:
-            findings.error(f"{place}.type", types.unbuilt(node.type))
-            return
-        used = _FIELDS_OF.get(node.type, _ATTEMPTS)
-        if node.type in self._added_types:
-            used = (*_QUEUED, *_CASES)
-        elif node.type not in types.BUILT_IN_TYPES:
-            used = _QUEUED
-            hint = findings.hint(node.type.upper(), [*types.BUILT_IN_TYPES, *self._added_types])
-            findings.warn(
-                f"{place}.type",
-                f"{node.type!r} is not a built-in type, so it is queued for workers under that "
-                f"name.{hint}",
-            )
-        for field in _TYPED_FIELDS:
-            if field not in used and getattr(node, field):
-                findings.warn(
-                    f"{place}.{_JSON_NAME[field]}", f"It has no effect on a {node.type} task."
-                )
-        if (needed := _NEEDED_FIELD.get(node.type)) and not getattr(node, needed):
-            findings.error(f"{place}.{_JSON_NAME[needed]}", f"A {node.type} task needs this field.")
-        elif check := self._checks.get(node.type):
+        is_whole = check_fields(node, place, self._findings, self._added_types)
+        if is_whole and (check := self._checks.get(node.type)):
             check(node, place)
 
     def _fork(self, node: TaskNode, place: str) -> None:
@@ -148,8 +92,8 @@ class TypeChecks:
             if isinstance(kind, str) and (refusal := types.refusal_as_child(kind)):
                 findings.error(f"{place}.inputParameters.forkTaskType", refusal)
             return
-        given = [field for field in _FORK_PARAMETERS if getattr(node, field)]
-        if given not in (list(_FORK_PARAMETERS[:2]), list(_FORK_PARAMETERS[2:])):
+        given = [field for field in FORK_PARAMETERS if getattr(node, field)]
+        if given not in (list(FORK_PARAMETERS[:2]), list(FORK_PARAMETERS[2:])):
             findings.error(
                 place,
                 "A dynamic fork needs the input forkTaskInputs; or both dynamicForkTasksParam and "
@@ -158,7 +102,7 @@ class TypeChecks:
         for field in given:
             if (name := getattr(node, field)) not in inputs:
                 findings.error(
-                    f"{place}.{_JSON_NAME[field]}", f"Add {name!r} to this task's inputParameters."
+                    f"{place}.{JSON_NAME[field]}", f"Add {name!r} to this task's inputParameters."
                 )
 
     def _switch(self, node: TaskNode, place: str) -> None:

@@ -25,8 +25,9 @@ from stretto._runner.serving import running
 from stretto._runner.settings import read_settings
 from stretto._worker import DEFAULT_CONCURRENCY
 from stretto_cli.commands import options
-from stretto_cli.files import check_one_reads_stdin, is_python, load_tasks, read_object, read_typed
+from stretto_cli.files import check_one_reads_stdin, read_object
 from stretto_cli.output import one_line, print_json, prints_to_stderr, say, show
+from stretto_cli.python_files import is_python, load_tasks, read_typed
 from stretto_cli.render import render_tasks
 from stretto_cli.running import Exit, log_to_stderr, reported, until_stopped
 from stretto_cli.telemetry import observed

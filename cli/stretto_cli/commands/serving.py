@@ -16,8 +16,8 @@ from stretto_access.tls import ServerTls
 from stretto_cli.commands import options
 from stretto_cli.commands.connection import Connection, connected
 from stretto_cli.engine import collect_garbage_less_often
-from stretto_cli.files import load_tasks
 from stretto_cli.output import say
+from stretto_cli.python_files import load_tasks
 from stretto_cli.running import log_to_stderr, perform, reported, until_stopped
 from stretto_model.arguments import check_not_routing
 from stretto_model.keys import DEFAULT_NAMESPACE

@@ -7,7 +7,7 @@ from stretto_evaluator.decider import errands
 from stretto_evaluator.decider.commands import restart_deadline
 from stretto_evaluator.decider.draft import Draft
 from stretto_evaluator.decider.header import Enter, Header, encode_header
-from stretto_evaluator.decider.reopening import accept_input
+from stretto_evaluator.decider.run_input import accept_input
 from stretto_model.commands import Start
 from stretto_model.errors import InvalidArgument
 from stretto_model.keys import Place, RunKey

@@ -1,46 +1,19 @@
 """Restart, retry and rerun: the commands that bring an ended run back."""
 
-from msgspec import Raw, json, msgpack
-
-from stretto_evaluator.blueprint.calls import with_defaults
-from stretto_evaluator.blueprint.notes import SMALL_INPUTS_NOTE, SmallInputs
 from stretto_evaluator.blueprint.order import Fate, fate
 from stretto_evaluator.decider.draft import Draft
 from stretto_evaluator.decider.header import Enter, Redo, Repeat, Sweep, Undo
 from stretto_evaluator.decider.operators import child
-from stretto_evaluator.decider.scripts import check_schema
+from stretto_evaluator.decider.run_input import accept_input
 from stretto_evaluator.decider.skipping import is_early
-from stretto_model import payloads, stubs
 from stretto_model.commands import Rerun, Restart, Retry
-from stretto_model.definitions import enforced
 from stretto_model.errors import InvalidArgument, WrongState
 from stretto_model.keys import Place
-from stretto_model.records import INPUT_NOTE, VARIABLES_NOTE, WORK, Kind, Run
+from stretto_model.records import VARIABLES_NOTE, WORK, Kind, Run
 from stretto_model.statuses import SUCCESSFUL, WorkflowStatus
 from stretto_model.steps import Reading
 
 RERUN_INPUT_NOTE = "rerun"
-
-_LARGE_INPUT_BYTES = 8 * 1024
-_SMALL_FIELD_BYTES = 1024
-
-
-def accept_input(draft: Draft, input: bytes) -> Reading[None]:
-    """Raises before it changes anything."""
-    definition = draft.blueprint.definition
-    if defaults := definition.input_template:
-        given = payloads.decode((yield from stubs.whole(input)))
-        input = payloads.encode(with_defaults(given, defaults))
-    if schema := enforced(definition.input_schema, definition.enforce_schema):
-        yield from check_schema(draft, schema, input, "The workflow's input")
-    draft.write_note(INPUT_NOTE, input)
-    draft.documents.clear()
-    draft.header.has_large_input = len(input) > _LARGE_INPUT_BYTES
-    if draft.header.has_large_input:
-        fields = json.decode(input, type=dict[str, Raw])
-        small = {key: value for key, value in fields.items() if len(value) <= _SMALL_FIELD_BYTES}
-        note = SmallInputs(payloads.encode(small), [key for key in fields if key not in small])
-        draft.write_note(SMALL_INPUTS_NOTE, msgpack.encode(note))
 
 
 def restart(draft: Draft, command: Restart) -> Reading[None]:

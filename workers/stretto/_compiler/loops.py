@@ -12,6 +12,7 @@ from stretto._compiler import access, expressions, statements
 from stretto._compiler.graph import Graph, Jump, Label, Names, Node, assign, unset
 from stretto._compiler.kinds import ANY, BOOL, INT, Kind, union
 from stretto._compiler.refusals import Refusal
+from stretto._compiler.unpacking import unpacked
 from stretto._compiler.values import Known, Value, Wire, is_data
 from stretto_model.definitions import DO_WHILE, VALUE_PARAM
 
@@ -112,7 +113,7 @@ def _round(
         graph.land(holds)
     elif items:
         item = Wire(f"{ref}.output.loopItem", items.kind.element())
-        pairs = expressions.unpacked(graph, source.target, item)
+        pairs = unpacked(graph, source.target, item)
         graph.names.update(pairs)
     statements.block(graph, source.body)
 

@@ -8,6 +8,7 @@ from stretto._compiler import access, calls, expressions, kinds, operators, stat
 from stretto._compiler.graph import Graph, Node
 from stretto._compiler.kinds import ANY
 from stretto._compiler.refusals import Refusal
+from stretto._compiler.unpacking import each_item
 from stretto._compiler.values import (
     NOTHING,
     Fields,
@@ -97,7 +98,7 @@ def parallel_map(graph: Graph, source: ast.Call) -> Value:
     items = access.as_list(expressions.evaluate(graph, source.args[1]))
     target, call = _call_of(graph, source.args[0])
     callee = calls.named_object(graph, call.func)
-    with expressions.each_item(graph, target, items) as item:
+    with each_item(graph, target, items) as item:
         inputs = calls.inputs_of(graph, callee, *calls.arguments_of(graph, call))
     if reserved := [name for name in inputs if name in _RESERVED]:
         raise Refusal(f"A fan-out reads `{reserved[0]}` as its own setting. Rename the parameter.")

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from stretto._compiler import calls, expressions, loops, operators, patterns
 from stretto._compiler.graph import Graph, unset
 from stretto._compiler.refusals import Refusal
+from stretto._compiler.unpacking import unpacked
 from stretto._compiler.values import Known, Unusable, Value, may_fail
 
 _NO_SHARED_STATE = "Pass the value as an argument, and return the new one."
@@ -107,7 +108,7 @@ def _statement(graph: Graph, source: ast.stmt) -> None:
 def _assign(graph: Graph, targets: list[ast.expr], value: Value) -> None:
     value = graph.settle(value, targets[0].id if isinstance(targets[0], ast.Name) else "compute")
     for target in targets:
-        pairs = expressions.unpacked(graph, target, value)
+        pairs = unpacked(graph, target, value)
         graph.names.update(pairs)
 
 

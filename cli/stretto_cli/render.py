@@ -77,7 +77,7 @@ def render_tasks(tasks: Sequence[TaskInfo], *, with_ids: bool = True) -> str:
         if with_ids and task.sub_workflow_id:
             notes.append(f"started {task.sub_workflow_id}")
         rows.append([*cells, "; ".join(note for note in notes if note)])
-    return _table(rows)
+    return render_table(rows)
 
 
 def render_workflow_hits(hits: Sequence[WorkflowHit]) -> str:
@@ -86,7 +86,7 @@ def render_workflow_hits(hits: Sequence[WorkflowHit]) -> str:
         took = _duration(hit.ended_at_ms - hit.started_at_ms) if hit.ended_at_ms else ""
         note = hit.reason or hit.correlation_id
         rows.append([hit.workflow_id, hit.name, hit.status, _time(hit.started_at_ms), took, note])
-    return _table(rows)
+    return render_table(rows)
 
 
 def render_task_hits(hits: Sequence[TaskHit]) -> str:
@@ -94,7 +94,7 @@ def render_task_hits(hits: Sequence[TaskHit]) -> str:
     for hit in hits:
         when = _time(hit.scheduled_at_ms)
         rows.append([hit.task_id, hit.workflow_name, hit.ref, hit.status, when, hit.reason])
-    return _table(rows)
+    return render_table(rows)
 
 
 def render_log_line(line: LogLine) -> str:
@@ -108,7 +108,7 @@ def render_queues(queues: Sequence[Queue]) -> str:
         counts = (queue.ready, queue.delayed, queue.running, queue.workers)
         waited = _duration(now_ms() - queue.ready_since_ms) if queue.ready_since_ms else ""
         rows.append([queue.task_type, *(f"{count:,}" for count in counts), waited])
-    return _table(rows)
+    return render_table(rows)
 
 
 def render_counts(counts: WorkCounts) -> str:
@@ -136,7 +136,7 @@ def describe(item: WorkItem) -> str:
     return one_line("; ".join(filter(None, [*parts, item.detail])))
 
 
-def _table(rows: list[list[str]]) -> str:
+def render_table(rows: list[list[str]]) -> str:
     rows = [[one_line(cell) for cell in row] for row in rows]
     widths = [min(max(map(len, column)), _WIDEST_COLUMN) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

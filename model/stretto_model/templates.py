@@ -144,6 +144,15 @@ def _fill(tree: Any, values: Values) -> Any:
     return tree.fill(values) if kind is Text else tree
 
 
+def escaped(value: Any) -> Any:
+    """Data as a template that fills to just that data."""
+    if isinstance(value, dict):
+        return {key: escaped(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [escaped(item) for item in value]
+    return value.replace("${", "$${") if isinstance(value, str) else value
+
+
 def as_text(value: Any) -> str:
     """Java's text form, which existing definitions and their workers expect."""
     if isinstance(value, str):

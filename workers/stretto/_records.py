@@ -121,15 +121,15 @@ def _payload(message: Any, field: str) -> Json | None:
     return payloads.decode(getattr(message, field)) if message.HasField(field) else None
 
 
-def _workflow_status(value: records_pb2.WorkflowStatus.ValueType) -> WorkflowStatus:
+def workflow_status(value: records_pb2.WorkflowStatus.ValueType) -> WorkflowStatus:
     return WorkflowStatus(records_pb2.WorkflowStatus.Name(value).removeprefix("WORKFLOW_STATUS_"))
 
 
-def _task_status(value: records_pb2.TaskStatus.ValueType) -> TaskStatus:
+def task_status(value: records_pb2.TaskStatus.ValueType) -> TaskStatus:
     return TaskStatus(records_pb2.TaskStatus.Name(value).removeprefix("TASK_STATUS_"))
 
 
-def _read(kind: type[S], message: object, **converted: object) -> S:
+def read_as(kind: type[S], message: object, **converted: object) -> S:
     """Fields have the same names in both, and most need no conversion."""
     same = {
         name: getattr(message, name) for name in kind.__struct_fields__ if name not in converted
@@ -139,7 +139,7 @@ def _read(kind: type[S], message: object, **converted: object) -> S:
 
 def read_workflow(run: records_pb2.Workflow) -> WorkflowInfo:
     given = {name: _payload(run, f"{name}_json") for name in ("input", "output", "variables")}
-    return _read(WorkflowInfo, run, status=_workflow_status(run.status), **given)
+    return read_as(WorkflowInfo, run, status=workflow_status(run.status), **given)
 
 
 def read_output(message: records_pb2.Workflow) -> Json:
@@ -150,10 +150,10 @@ def read_output(message: records_pb2.Workflow) -> Json:
 
 
 def read_task(task: records_pb2.Task) -> TaskInfo:
-    return _read(
+    return read_as(
         TaskInfo,
         task,
-        status=_task_status(task.status),
+        status=task_status(task.status),
         input=_payload(task, "input_json"),
         output=_payload(task, "output_json"),
         late_result=_late_result(task.late_result) if task.HasField("late_result") else None,
@@ -163,27 +163,27 @@ def read_task(task: records_pb2.Task) -> TaskInfo:
 
 def _late_result(late: records_pb2.LateResult) -> LateResult:
     output = _payload(late, "output_json")
-    return _read(LateResult, late, status=_task_status(late.status), output=output)
+    return read_as(LateResult, late, status=task_status(late.status), output=output)
 
 
 def read_progress(update: workflows_pb2.WatchWorkflowResponse) -> Progress:
-    return _read(Progress, update, status=_workflow_status(update.status))
+    return read_as(Progress, update, status=workflow_status(update.status))
 
 
 def read_queue(queue: tasks_pb2.Queue) -> Queue:
-    return _read(Queue, queue)
+    return read_as(Queue, queue)
 
 
 def read_worker(worker: tasks_pb2.Worker) -> WorkerInfo:
-    return _read(WorkerInfo, worker, task_types=list(worker.task_types))
+    return read_as(WorkerInfo, worker, task_types=list(worker.task_types))
 
 
 def read_remaining(message: remaining_pb2.Remaining) -> Remaining:
-    return _read(
+    return read_as(
         Remaining,
         message,
-        status=_workflow_status(message.status),
-        counts=_read(WorkCounts, message.counts),
+        status=workflow_status(message.status),
+        counts=read_as(WorkCounts, message.counts),
         items=[_item(item) for item in message.items],
     )
 
@@ -191,10 +191,10 @@ def read_remaining(message: remaining_pb2.Remaining) -> Remaining:
 def _item(item: remaining_pb2.WorkItem) -> WorkItem:
     state = remaining_pb2.WorkState.Name(item.state).removeprefix("WORK_STATE_")
     reason = remaining_pb2.WaitReason.Name(item.waiting_for).removeprefix("WAIT_REASON_")
-    return _read(
+    return read_as(
         WorkItem,
         item,
         state=WorkState(state),
         waiting_for=WaitReason.__members__.get(reason),
-        fan_out=_read(WorkCounts, item.fan_out) if item.HasField("fan_out") else None,
+        fan_out=read_as(WorkCounts, item.fan_out) if item.HasField("fan_out") else None,
     )

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
+from stretto._records import task_status
 from stretto_proto.v1 import records_pb2
 from stretto_proto.v1.tasks_pb2 import Delivery, TaskResult
 
@@ -61,8 +62,7 @@ async def traced_task(delivery: Delivery, work: Awaitable[TaskResult | None]) ->
     ) as span:
         result = await work
         if result and result.status in _FAILURES:
-            status = records_pb2.TaskStatus.Name(result.status)
-            _mark_failed(span, status.removeprefix("TASK_STATUS_"))
+            _mark_failed(span, task_status(result.status).value)
         return result
 
 

@@ -8,12 +8,12 @@ from msgspec import Struct
 from stretto._calls.call import to_json
 from stretto._context import Attempt
 from stretto._handling import caller_of, handle, sendable
+from stretto._records import task_status
 from stretto._tasks import Task
 from stretto_model import payloads
 from stretto_model.errors import InvalidArgument
 from stretto_model.limits import MAX_LOG_LINE_LENGTH, MAX_LOG_LINES
 from stretto_model.statuses import TaskStatus
-from stretto_proto.v1 import records_pb2
 from stretto_proto.v1.tasks_pb2 import Delivery
 
 
@@ -66,7 +66,7 @@ class TaskTrial:
             self._running = None
         if job.cancelled() or (result := job.result()) is None:
             return TrialResult(TaskStatus.CANCELED)
-        status = TaskStatus(records_pb2.TaskStatus.Name(result.status).removeprefix("TASK_STATUS_"))
+        status = task_status(result.status)
         self._delivery.output_json = result.output_json if status is TaskStatus.IN_PROGRESS else ""
         output = payloads.decode(result.output_json or "{}")
         return TrialResult(status, output, result.reason, result.callback_after_seconds)

@@ -19,6 +19,7 @@ from stretto_model import payloads, records
 from stretto_model.errors import InvalidArgument, LimitExceeded
 from stretto_model.statuses import OPEN_RUN, TaskStatus, WorkflowStatus
 from stretto_model.trials import Mock, Trial, TrialReport
+from stretto_model.validation import check_task_definition
 from stretto_sandbox import Sandbox
 
 __all__ = ["Rehearsal", "TaskCall"]
@@ -159,11 +160,12 @@ class _Cast:
 
 
 def _sources_of(task_definitions: Iterable[Mapping[str, Any]]) -> list[bytes]:
-    by_name: dict[str, Mapping[str, Any]] = {}
+    by_name: dict[str, bytes] = {}
     for each in task_definitions:
-        if by_name.setdefault(name := str(each.get("name")), each) != each:
+        source = source_of(each).encode()
+        if by_name.setdefault(name := check_task_definition(source).name, source) != source:
             raise InvalidArgument(f"Two task definitions are named {name!r}. Remove one.")
-    return [source_of(each).encode() for each in by_name.values()]
+    return list(by_name.values())
 
 
 def _by_key(originals: Iterable[T]) -> dict[_Key, T]:

@@ -13,7 +13,8 @@ from stretto_access.names import DEFAULT_NAMESPACE
 from stretto_access.roles import Role
 from stretto_access.tokens import Token, create_token, read_tokens, revoke_token
 from stretto_cli.commands import options
-from stretto_cli.output import one_line, print_json, say, show
+from stretto_cli.output import print_json, say, show
+from stretto_cli.render import render_table
 from stretto_cli.running import reported
 from stretto_cli.strict_options import StrictCommand
 
@@ -64,10 +65,7 @@ def list_tokens(file: TokenFile, as_json: options.AsJson = False) -> None:
     if as_json:
         print_json([_described(token) for token in tokens])
         return
-    rows = [("ID", "NAMESPACE", "ROLE", "EXPIRES", "NAME"), *map(_row, tokens)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        show("  ".join(map(str.ljust, row, widths)).rstrip())
+    show(render_table([["ID", "NAMESPACE", "ROLE", "EXPIRES", "NAME"], *map(_row, tokens)]))
 
 
 @app.command(cls=StrictCommand)
@@ -97,7 +95,7 @@ def _described(token: Token) -> dict[str, object]:
     return {key: value for key, value in structs.asdict(token).items() if key != "sha256"}
 
 
-def _row(token: Token) -> tuple[str, str, str, str, str]:
+def _row(token: Token) -> list[str]:
     expires = f"{token.expires_at:%Y-%m-%d %H:%M %Z}" if token.expires_at else "never"
     expires = "expired" if token.expired else expires
-    return token.id, token.namespace or "*", token.role or "peer", expires, one_line(token.name)
+    return [token.id, token.namespace or "*", token.role or "peer", expires, token.name]

@@ -114,7 +114,7 @@ def turn_note(key: str) -> str:
 
 
 def rescue_note(run_id: str) -> str:
-    """The start of a failure workflow, until that is known to have happened."""
+    """The start of a failure workflow or a listener's run, until it is known to have happened."""
     return f"rescue/{run_id}"
 
 

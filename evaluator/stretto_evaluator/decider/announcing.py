@@ -1,9 +1,7 @@
 """Starts the run that tells a status listener of a new status."""
 
-from msgspec import msgpack
-
-from stretto_evaluator.blueprint.notes import rescue_note
 from stretto_evaluator.decider.draft import Draft
+from stretto_evaluator.decider.errands import start_for_certain
 from stretto_model import payloads, status_listeners
 from stretto_model.commands import Start
 from stretto_model.errors import StrettoError
@@ -48,8 +46,4 @@ def announce(draft: Draft) -> Reading[None]:
     )
     teller = child_run_id(f"{run_id}/status/{sequence}")
     command = Start(teller, b"", record, payloads.encode({"sink": sink, "event": event}))
-    # Like a failure workflow, it is ordered again until it is seen to have started.
-    draft.write_note(rescue_note(teller), msgpack.encode(command))
-    header.rescues.append(teller)
-    draft.order(teller, command)
-    draft.remind()
+    start_for_certain(draft, teller, command)

@@ -3,6 +3,8 @@
 A message may be lost with the queues. So each is remembered until its effect is seen in the store.
 """
 
+from msgspec import msgpack
+
 from stretto_evaluator.blueprint import notes
 from stretto_evaluator.decider.draft import Draft
 from stretto_evaluator.decider.wiring import resolve
@@ -38,6 +40,13 @@ def leave_gate(draft: Draft) -> None:
         header.ticket = header.run.queued = None
         draft.order(ticket.gate_id, Leave(ticket.member, draft.key.id))
         draft.remind()
+
+
+def start_for_certain(draft: Draft, run_id: str, start: Start) -> None:
+    draft.write_note(notes.rescue_note(run_id), msgpack.encode(start))
+    draft.header.rescues.append(run_id)
+    draft.order(run_id, start)
+    draft.remind()
 
 
 def check(draft: Draft) -> Reading[None]:

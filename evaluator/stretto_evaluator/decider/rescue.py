@@ -1,11 +1,11 @@
 """Starts a failed run's `failureWorkflow`."""
 
-from msgspec import Raw, msgpack
+from msgspec import Raw
 
-from stretto_evaluator.blueprint.notes import rescue_note
 from stretto_evaluator.blueprint.outputs import stored_output, variables
 from stretto_evaluator.blueprint.view import SLICE
 from stretto_evaluator.decider.draft import Draft
+from stretto_evaluator.decider.errands import start_for_certain
 from stretto_evaluator.decider.header import Ending
 from stretto_evaluator.decider.launches import read_launch, start_command
 from stretto_evaluator.decider.wiring import resolve
@@ -46,10 +46,7 @@ def start(draft: Draft, ending: Ending) -> Reading[str]:
     except StrettoError as error:
         return f"The failure workflow could not start: {error}"
     rescuer = child_run_id(f"{run_id}/{draft.run.turn}")
-    draft.write_note(rescue_note(rescuer), msgpack.encode(command))
-    draft.header.rescues.append(rescuer)
-    draft.order(rescuer, command)
-    draft.remind()
+    start_for_certain(draft, rescuer, command)
     return rescuer
 
 

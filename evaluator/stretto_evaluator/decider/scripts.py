@@ -1,4 +1,4 @@
-"""Asks for scripts to be run, and reads their values as Conductor does."""
+"""Asks for scripts and schema checks, and counts their time against the step's room."""
 
 from stretto_evaluator.decider.draft import Draft
 from stretto_model import payloads, stubs

@@ -1,14 +1,14 @@
 """Searching for runs and tasks."""
 
-from typing import Any, Generic, TypedDict, TypeVar, Unpack
+from typing import Generic, TypedDict, TypeVar, Unpack
 
 from msgspec import Struct
 
 from stretto._calls.call import Call
+from stretto._records import read_as, task_status, workflow_status
 from stretto_model.arguments import check_range
 from stretto_model.limits import DEFAULT_PAGE_SIZE, MAX_SEARCH_SIZE, MAX_SEARCH_WINDOW
 from stretto_model.statuses import TaskStatus, WorkflowStatus
-from stretto_proto.v1 import records_pb2
 from stretto_proto.v1 import search_pb2 as pb
 
 T = TypeVar("T", bound=Struct)
@@ -68,9 +68,8 @@ def search(query: str = "", **options: Unpack[SearchOptions]) -> Call[Found[Work
     """Finds runs by a query such as `status = FAILED AND input.movieId = 42`."""
 
     def read(found: pb.SearchWorkflowsResponse) -> Found[WorkflowHit]:
-        names = records_pb2.WorkflowStatus.Name
-        statuses = (WorkflowStatus(names(h.status).split("_", 2)[2]) for h in found.hits)
-        return Found(found.total, [_hit(WorkflowHit, hit, next(statuses)) for hit in found.hits])
+        hits = [read_as(WorkflowHit, hit, status=workflow_status(hit.status)) for hit in found.hits]
+        return Found(found.total, hits)
 
     return Call(pb.SearchWorkflowsRequest(search=_search(query, **options)), read)
 
@@ -79,9 +78,8 @@ def search_tasks(query: str = "", **options: Unpack[SearchOptions]) -> Call[Foun
     """Finds attempts at tasks, in all runs."""
 
     def read(found: pb.SearchTasksResponse) -> Found[TaskHit]:
-        names = records_pb2.TaskStatus.Name
-        statuses = (TaskStatus(names(h.status).split("_", 2)[2]) for h in found.hits)
-        return Found(found.total, [_hit(TaskHit, hit, next(statuses)) for hit in found.hits])
+        hits = [read_as(TaskHit, hit, status=task_status(hit.status)) for hit in found.hits]
+        return Found(found.total, hits)
 
     return Call(pb.SearchTasksRequest(search=_search(query, **options)), read)
 
@@ -92,8 +90,3 @@ def _search(
     check_range("The start", start, 0, MAX_SEARCH_WINDOW)
     check_range("The size", size, 0, MAX_SEARCH_SIZE)
     return pb.Search(query=query, free_text=text, sort=sort, start=start, size=size)
-
-
-def _hit(kind: type[T], message: Any, status: str) -> T:
-    fields = {name: getattr(message, name) for name in kind.__struct_fields__}
-    return kind(**fields | {"status": status})

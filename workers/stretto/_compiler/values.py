@@ -12,6 +12,7 @@ from stretto._calls.call import to_json
 from stretto._compiler.kinds import ANY, NEVER, STR, Kind, kind_of
 from stretto._compiler.refusals import Refusal
 from stretto_model.errors import InvalidArgument
+from stretto_model.templates import escaped
 
 # Until a script is complete, its text holds each input's wiring between these marks.
 _INPUT = re.compile("\x01(.*?)\x02")
@@ -106,7 +107,7 @@ def as_json(known: Known) -> Any:
 def wiring(value: Value) -> Any:
     match value:
         case Known():
-            return _escaped(as_json(value))
+            return escaped(as_json(value))
         case Wire(path):
             return f"${{{path}}}"
         case Text(template):
@@ -175,14 +176,6 @@ def _helpers() -> dict[str, str]:
     text = files(__package__).joinpath("python.js").read_text("utf-8")
     found = re.finditer(r"^function (\w+)\(.*?^\}", text, re.MULTILINE | re.DOTALL)
     return {each[1]: " ".join(each[0].split()) for each in found}
-
-
-def _escaped(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _escaped(each) for key, each in value.items()}
-    if isinstance(value, list):
-        return [_escaped(each) for each in value]
-    return value.replace("${", "$${") if isinstance(value, str) else value
 
 
 def _literal(value: Any) -> str:

@@ -107,7 +107,7 @@ class _Child:
         return await process.wait()
 
 
-class _Rehearsal(Attempt):
+class _ImportCheck(Attempt):
     """Its empty delivery asks a child to load the function, and not to call it."""
 
     def __init__(self) -> None:
@@ -145,7 +145,7 @@ class Pool:
 
     async def import_problem(self) -> str:
         """Why a child cannot load the function, or nothing."""
-        attempt = _Rehearsal()
+        attempt = _ImportCheck()
         try:
             async with asyncio.timeout(_IMPORT_SECONDS):
                 problem = (await self._ask(attempt, {})).text

@@ -20,6 +20,7 @@ from stretto_model.fields import Findings
 from stretto_model.limits import MAX_FAN_OUT
 from stretto_model.outline import read_node
 from stretto_model.payloads import EMPTY, JsonObject
+from stretto_model.templates import escaped
 
 # In the same-task form Conductor also reads these from an item, as if it were a node.
 _ITEM_OPTIONS = {"optional": bool, "permissive": bool, "retryCount": int, "startDelay": int}
@@ -76,7 +77,7 @@ def _same_task(fork: Node, inputs: JsonObject) -> Children:
     name = inputs.get("forkTaskName") or (kind if built_in else fork.ref)
     raw = {"name": name, "type": kind, "optional": fork.call.spec.optional}
     if workflow:
-        call = _literal({"name": workflow, "version": inputs.get("forkTaskWorkflowVersion")})
+        call = escaped({"name": workflow, "version": inputs.get("forkTaskWorkflowVersion")})
         raw |= {"type": SUB_WORKFLOW, "subWorkflowParam": call}
     read_child_node(raw | {"taskReferenceName": name}, "forkTaskName")
     shared = payloads.encode(raw)
@@ -93,20 +94,11 @@ def _same_task(fork: Node, inputs: JsonObject) -> Children:
                 }
                 node = payloads.encode(raw | options)
             if workflow and (domains := data.get("taskToDomain")):
-                own = {"subWorkflowParam": call | {"taskToDomain": _literal(domains)}}
+                own = {"subWorkflowParam": call | {"taskToDomain": escaped(domains)}}
                 node = payloads.encode(payloads.decode(node) | own)
             yield Child("", node, payloads.encode(data | {"__index": index}))
 
     return Children(len(items), name, each())
-
-
-def _literal(value: Any) -> Any:
-    """Data that goes into a node must not be read as expressions."""
-    if isinstance(value, dict):
-        return {key: _literal(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_literal(item) for item in value]
-    return value.replace("${", "$${") if isinstance(value, str) else value
 
 
 def _listed(nodes: list[Any], by_ref: JsonObject, parameter: str) -> Iterator[Child]:

@@ -52,7 +52,7 @@ def check_event_handler(data: bytes) -> Checked:
     except msgspec.ValidationError as error:
         findings.error("", f"{error}.")
         findings.raise_errors()
-    for key in raw.keys() - {*EventHandler.__struct_encode_fields__, *_DESCRIPTIVE}:
+    for key in sorted(raw.keys() - {*EventHandler.__struct_encode_fields__, *_DESCRIPTIVE}):
         findings.unknown(key, key, EventHandler.__struct_encode_fields__)
     if refusal := refusal_of_event(handler.event):
         findings.warn("event", f"{refusal} This handler will never run.")
@@ -81,3 +81,7 @@ def _check_action(action: JsonObject, place: str, findings: Findings) -> None:
         for key, value in arguments.items():
             if value and key not in _FIELDS_OF[kind]:
                 findings.unknown(f"{place}.{kind}.{key}", key, _FIELDS_OF[kind])
+        findings.unknown_among(place, action, (*_FIELDS_OF, "action", "expandInlineJSON"))
+        for other in _FIELDS_OF:
+            if other != kind and action.get(other):
+                findings.warn(f"{place}.{other}", "It has no effect. Give it an action of its own.")

@@ -1,5 +1,6 @@
 """Reads one JSON object of a definition, finding every problem instead of the first."""
 
+from collections.abc import Collection
 from copy import copy
 from difflib import get_close_matches
 from enum import Enum
@@ -64,6 +65,12 @@ class Findings:
 
     def unknown(self, place: str, key: str, known: Any) -> None:
         self.warn(place, f"This field is unknown, and has no effect.{self.hint(key, known)}")
+
+    def unknown_among(self, place: str, given: Any, known: Collection[str]) -> None:
+        """Conductor writes null for each field that is not set."""
+        for key, value in given.items() if isinstance(given, dict) else ():
+            if key not in known and value is not None:
+                self.unknown(f"{place}.{key}", key, known)
 
     def hint(self, word: str, known: Any) -> str:
         """A guess at a misspelling. Guessing is slow, so it stops once the list is full."""

@@ -146,16 +146,11 @@ class TypeChecks:
         findings, given = self._findings, node.sub_workflow_param
         if not (given.get("name") or given.get("workflowDefinition")):
             findings.error(f"{place}.subWorkflowParam", "Give a name or a workflowDefinition.")
-        self._known(given, f"{place}.subWorkflowParam", _SUB_WORKFLOW_FIELDS)
+        findings.unknown_among(f"{place}.subWorkflowParam", given, _SUB_WORKFLOW_FIELDS)
 
     def _start_workflow(self, node: TaskNode, place: str) -> None:
         given = node.input_parameters.get("startWorkflow")
-        self._known(given, f"{place}.inputParameters.startWorkflow", _START_FIELDS)
-
-    def _known(self, given: Any, place: str, fields: tuple[str, ...]) -> None:
-        for key, value in given.items() if isinstance(given, dict) else ():
-            if key not in fields and value is not None:
-                self._findings.unknown(f"{place}.{key}", key, fields)
+        self._findings.unknown_among(f"{place}.inputParameters.startWorkflow", given, _START_FIELDS)
 
     def _terminate(self, node: TaskNode, place: str) -> None:
         if node.optional:
@@ -180,7 +175,7 @@ class TypeChecks:
 
     def _http(self, node: TaskNode, place: str) -> None:
         given = node.input_parameters.get("http_request")
-        self._known(given, f"{place}.inputParameters.http_request", _HTTP_FIELDS)
+        self._findings.unknown_among(f"{place}.inputParameters.http_request", given, _HTTP_FIELDS)
         self._needs(node, place, "http_request", "uri", "method")
 
     def _needs(self, node: TaskNode, place: str, *keys: str) -> bool:

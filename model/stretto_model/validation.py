@@ -10,6 +10,7 @@ from stretto_model.definitions import (
     FORK_JOIN,
     FORK_JOIN_DYNAMIC,
     JOIN,
+    RateLimitConfig,
     TaskDef,
     WorkflowDef,
     enforced,
@@ -93,6 +94,8 @@ def _check_workflow(
     if definition.timeout_seconds and definition.timeout_policy == "ALERT_ONLY":
         findings.warn("timeoutSeconds", "It ends nothing unless timeoutPolicy is TIME_OUT_WF.")
     check_listener(definition, findings)
+    if definition.rate_limit_config:
+        _check_rate_limit(definition.rate_limit_config, raw["rateLimitConfig"], findings)
     entries = outline(definition.tasks, findings)
     by_ref = _index_refs(entries, findings)
     dynamic = any(entry.node.type == FORK_JOIN_DYNAMIC for entry in entries)
@@ -127,6 +130,12 @@ def _check_workflow(
         for each in (*sources, *types.sources)
     ]
     return definition
+
+
+def _check_rate_limit(config: RateLimitConfig, raw: Any, findings: Findings) -> None:
+    findings.unknown_among("rateLimitConfig", raw, config.__struct_encode_fields__)
+    if config.rate_limit_key and not config.concurrent_exec_limit:
+        findings.warn("rateLimitConfig", "It limits nothing until concurrentExecLimit is above 0.")
 
 
 def _index_refs(entries: list[Entry], findings: Findings) -> dict[str, Entry]:

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from stretto_model.errors import InvalidDefinition
+from stretto_model.event_handlers import check_event_handler
 from stretto_model.validation import check_task_definition, check_workflow
 from support.flows import fan_out, flow, fork, join, loop, simple, sub, switch, typed, with_rules
 
@@ -136,6 +137,16 @@ WARNINGS = {
         "tasks[0].expression",
         "'value'",
     ),
+    "misspelt limit": (
+        flow(A, rateLimitConfig={"concurrentExecLimt": 1}),
+        "rateLimitConfig.concurrentExecLimt",
+        "'concurrentExecLimit'",
+    ),
+    "key with no limit": (
+        flow(A, rateLimitConfig={"rateLimitKey": "k"}),
+        "rateLimitConfig",
+        "nothing",
+    ),
     "unknown type": (flow(simple("a", type="simple")), "tasks[0].type", "'SIMPLE'"),
     "unknown field": (flow(simple("a", optinal=True)), "tasks[0].optinal", "'optional'"),
     "inactive field": (flow(A, cacheConfig={"key": "k"}), "cacheConfig", "does not act"),
@@ -191,6 +202,16 @@ def test_a_sound_definition_has_no_warnings_and_keeps_every_field():
     checked = check_workflow(encoded(definition))
     assert (checked.name, checked.version, checked.warnings) == ("flow", 1, [])
     assert json.loads(checked.source) == definition
+
+
+def test_what_an_action_would_ignore_is_warned_of():
+    action = {"action": "start_workflow", "start_workflow": {"name": "w"}, "fail_task": None}
+    action |= {"complete_task": {"taskId": "t"}, "expandInlineJson": True}
+    handler = {"name": "h", "event": "conductor:a", "active": True, "actions": [action]}
+    misspelt, other = check_event_handler(encoded(handler)).warnings
+    assert misspelt.place == "actions[0].expandInlineJson"
+    assert "'expandInlineJSON'" in misspelt.message
+    assert other.place == "actions[0].complete_task"
 
 
 def test_all_problems_are_reported_at_once():

@@ -102,6 +102,7 @@ WHOLE = {
     "@workflow\ndef flow(n: Box | Pair) -> None: ... #": "Change its annotations",
     "@workflow(settings={'tasks': []})\ndef flow() -> None: ... #": "Remove it from `settings`",
     "@workflow(settings={'timeoutSecond': 1})\ndef flow() -> None: ... #": "'timeoutSeconds'?",
+    "@workflow(settings={'rateLimitConfig': {'polcy': 1}})\ndef flow() -> None: ... #": "'policy'?",
     "@workflow(version=-1)\ndef flow() -> None: ... #": "version",
     "@workflow\ndef flow() -> None: #\n    try:\n"
     + "        mix(1)\n" * 40

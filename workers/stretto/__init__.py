@@ -9,6 +9,7 @@ from stretto._context import CallBackLater, TaskContext, TerminalError, current_
 from stretto._credentials import Tls
 from stretto._records import (
     DryRun,
+    LateResult,
     LogLine,
     Progress,
     Registration,
@@ -55,6 +56,7 @@ __all__ = [
     "Found",
     "InvalidArgument",
     "InvalidDefinition",
+    "LateResult",
     "LimitExceeded",
     "LogLine",
     "Mock",

@@ -103,7 +103,7 @@ def _compile(compiled: TypedWorkflow[..., Any], source: ast.FunctionDef, setting
         checked = check_workflow(payloads.encode(compiled.definition))
     except InvalidDefinition as error:
         raise Refusal(_explain(error)) from None
-    if idle := [each for each in checked.warnings if each.place in settings]:
+    if idle := [each for each in checked.warnings if each.place.partition(".")[0] in settings]:
         raise Refusal(f"Change `{idle[0].place}` in `settings`. {idle[0].message}")
 
 

@@ -1,10 +1,6 @@
 """Puts the archive together, for a data folder and for a cluster."""
 
-import asyncio
-import logging
 import os
-import subprocess
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -12,7 +8,7 @@ from msgspec import Meta, Struct
 
 from stretto_indexer.archive import FILLED, ArchiveConsumer, Archiver
 from stretto_indexer.catching_up import catch_up
-from stretto_model.errors import InvalidArgument, Unavailable
+from stretto_model.errors import InvalidArgument
 from stretto_model.limits import DEFAULT_ARCHIVE_BATCH_SECONDS
 from stretto_storage.blobs import in_thread
 from stretto_storage.iceberg.reader import IcebergReader
@@ -20,12 +16,7 @@ from stretto_storage.objects import FolderObjects
 from stretto_storage.ports import RunStore
 from stretto_storage.ports.archive import Archive, HotStore
 from stretto_storage.ports.objects import Objects
-from stretto_storage.sqlite import SqliteRunStore, read_database
 from stretto_storage.trays import Trays
-from stretto_telemetry.logs import start_logging
-from stretto_telemetry.settings import log_format
-
-_BOOT = "import sys; sys.path[:] = sys.argv[2:]; from stretto_cli.archiving import main; main()"
 
 
 class ArchiveSettings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -75,33 +66,3 @@ async def mend_archive(objects: Objects, store: RunStore) -> tuple[int, int]:
 def cluster_consumer(objects: Objects, store: HotStore, seconds: float) -> ArchiveConsumer:
     write = archiver(objects, store).write
     return ArchiveConsumer(objects, store, os.urandom(4).hex(), seconds, write)
-
-
-def embedded_consumer(folder: Path, store: HotStore, seconds: float) -> ArchiveConsumer:
-    """Each batch has a process of its own, so pyarrow's memory is in use only for a moment."""
-
-    async def write(slips: list[str]) -> None:
-        command = [sys.executable, "-P", "-c", _BOOT, str(folder), *sys.path]
-        done = await asyncio.to_thread(subprocess.run, command, input="\n".join(slips).encode())
-        if done.returncode:
-            # Each try costs a second of CPU.
-            await asyncio.sleep(min(seconds, 60))
-            raise Unavailable(f"Writing a batch ended with code {done.returncode}.")
-
-    return ArchiveConsumer(folder_objects(folder), store, "embedded", seconds, write)
-
-
-def main() -> None:
-    folder = Path(sys.argv[1])
-    start_logging(logging.StreamHandler(), logging.WARNING, log_format(), "stretto-indexer")
-
-    async def write() -> None:
-        async with read_database(folder) as database:
-            await archiver(folder_objects(folder), SqliteRunStore(database)).write(slips)
-
-    slips = sys.stdin.read().split()
-    try:
-        asyncio.run(write())
-    except Unavailable as error:
-        logging.getLogger(__name__).warning("The batch was not written: %s", error)
-        sys.exit(1)

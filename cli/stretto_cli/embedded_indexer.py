@@ -13,7 +13,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from stretto_cli.archiving import embedded_consumer, folder_objects
+from stretto_cli.archiving import folder_objects
+from stretto_cli.embedded_archiver import embedded_consumer
 from stretto_indexer.loop import Consumer, Indexer, Patience
 from stretto_indexer.search import SearchConsumer
 from stretto_storage.archived import HotOrArchived

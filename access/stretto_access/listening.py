@@ -14,6 +14,22 @@ LOOPBACK = "127.0.0.1"
 
 Port = Annotated[int, Meta(ge=0, le=65535)]
 
+# For every gRPC server, the router's included: a cluster's pings do not reach beyond that.
+GRPC_SERVER_OPTIONS = (
+    # By default a second server would share the port, and get half of the calls.
+    ("grpc.so_reuseport", 0),
+    # Pings find workers whose machine has vanished.
+    ("grpc.keepalive_time_ms", 10_000),
+    ("grpc.keepalive_timeout_ms", 10_000),
+    ("grpc.http2.ping_timeout_ms", 10_000),
+    ("grpc.http2.max_pings_without_data", 0),
+    ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
+    ("grpc.keepalive_permit_without_calls", 1),
+    # gRPC cancels calls once 1,000 wait to be accepted, which one burst of starts reaches.
+    ("grpc.server.max_pending_requests", 50_000),
+    ("grpc.server.max_pending_requests_hard_limit", 50_000),
+)
+
 
 def is_loopback(host: str) -> bool:
     """No other name counts, since what a name resolves to can change."""

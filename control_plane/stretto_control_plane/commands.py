@@ -8,6 +8,7 @@ from hashlib import blake2b
 from stretto_control_plane.evaluators import Evaluators
 from stretto_control_plane.queries import Queries
 from stretto_control_plane.sender import Sender, request_id_or_new
+from stretto_control_plane.waits import Waits
 from stretto_evaluator.freezer import Freezer
 from stretto_model import commands as asks
 from stretto_model import payloads
@@ -47,6 +48,7 @@ class Commands:
         self,
         sender: Sender,
         queries: Queries,
+        waits: Waits,
         freezer: Freezer,
         evaluators: Evaluators,
         archive: Archive | None,
@@ -54,6 +56,7 @@ class Commands:
         self._archive = archive
         self._sender = sender
         self._queries = queries
+        self._waits = waits
         self._freezer = freezer
         self._evaluators = evaluators
 
@@ -70,7 +73,7 @@ class Commands:
         command = Terminate(request_id_or_new(request_id), reason[:MAX_REASON_LENGTH], rescue)
         await self._sender.send(key, command)
         # A wide run takes further steps to cancel its tasks, and a parent waits for its children.
-        await self._queries.until(key, lambda run: run.status not in OPEN_RUN or run.turn > turn)
+        await self._waits.until(key, lambda run: run.status not in OPEN_RUN or run.turn > turn)
 
     async def restart(self, key: RunKey, request_id: str, *, use_latest: bool = False) -> None:
         command = Restart(request_id_or_new(request_id))
@@ -130,7 +133,7 @@ class Commands:
             raise no_such_run(key.id)
         await self._sender.send(key, Delete(request_id_or_new(request_id)))
         with suppress(NotFound):
-            await self._queries.until(key, lambda _: False)
+            await self._waits.until(key, lambda _: False)
         # Without an indexer nothing tells the archive, which may have it from earlier days.
         archive = self._archive
         if archive and not archive.is_written:
@@ -198,7 +201,7 @@ class Commands:
                         await upwards(above, retry)
                     except WrongState:
                         # It is still ending, on its child's old failure.
-                        await self._queries.run(above, wait=True)
+                        await self._waits.until_ended(above)
                         await upwards(above, retry)
 
         # A caller that leaves halfway must not leave a child running under a failed parent.

@@ -31,6 +31,7 @@ from stretto_control_plane.system.results import SystemResult
 from stretto_control_plane.system.status_listeners import StatusListeners
 from stretto_control_plane.system.worker import Runner, SystemWorker
 from stretto_control_plane.updates import Updates
+from stretto_control_plane.waits import Waits
 from stretto_evaluator.toolkit import Toolkit
 from stretto_model.definitions import EVENT, HTTP, KAFKA_PUBLISH, SERVER_TYPES, STATUS_LISTENER
 from stretto_model.extensions import SystemTask
@@ -69,15 +70,18 @@ class ControlPlane:
         self.logs = Logs(backends)
         self.search = Search(backends.search)
         self.lags = backends.lags
-        self.queries = queries = Queries(backends, toolkit.blueprints, self._listeners, evaluators)
+        self.waits = waits = Waits(backends, toolkit.blueprints, self._listeners, evaluators)
+        self.queries = queries = Queries(backends, toolkit.blueprints, waits)
         self.browser = Browser(backends, toolkit.blueprints, evaluators)
         self.intake = Intake()
         self._overload = Overload(backends, self.dispatcher.lines, self.intake)
-        self.starts = Starts(backends, toolkit, sender, queries, self._overload)
-        self.commands = Commands(sender, queries, toolkit.freezer, evaluators, backends.archive)
+        self.starts = Starts(backends, toolkit, sender, queries, waits, self._overload)
+        self.commands = Commands(
+            sender, queries, waits, toolkit.freezer, evaluators, backends.archive
+        )
         self.namespaces = Namespaces(sender, queries)
         self.retention = Retention(backends, sender)
-        self.updates = Updates(sender, queries, self.dispatcher)
+        self.updates = Updates(sender, queries, waits, self.dispatcher)
         events = Events(
             backends.catalog,
             toolkit.sandbox,

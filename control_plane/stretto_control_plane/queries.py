@@ -7,22 +7,19 @@ from typing import TypeVar
 
 from msgspec import Struct
 
-from stretto_control_plane.blockers import Lookout
-from stretto_control_plane.evaluators import Evaluators
-from stretto_control_plane.listeners import Listeners
+from stretto_control_plane.waits import Waits
 from stretto_evaluator.blueprint import RunView, outputs
 from stretto_evaluator.blueprints import BlueprintCache
 from stretto_model import stubs
 from stretto_model.arguments import page_number, page_size
-from stretto_model.definitions import SUB_WORKFLOW, WAIT
 from stretto_model.errors import LimitExceeded, NotFound, no_such_run
 from stretto_model.keys import RunKey, TaskAddress, no_such_task, task_address
 from stretto_model.masking import masked
-from stretto_model.messages import POLLED, RunUpdate
+from stretto_model.messages import POLLED
 from stretto_model.payloads import EMPTY
-from stretto_model.records import INPUT_NOTE, Kind, Run, TaskRow
-from stretto_model.remaining import Queue, Remaining
-from stretto_model.statuses import OPEN_RUN, WorkflowStatus
+from stretto_model.records import INPUT_NOTE, Run, TaskRow
+from stretto_model.remaining import Queue
+from stretto_model.statuses import OPEN_RUN
 from stretto_model.steps import Reading
 from stretto_storage.archived import with_archived_runs
 from stretto_storage.ports import Attendee, Backends
@@ -31,7 +28,6 @@ from stretto_storage.ports.large_values import whole_row
 
 T = TypeVar("T")
 
-_SECONDS_BETWEEN_UPDATES = 0.1
 _PAGE = 500
 
 
@@ -56,19 +52,12 @@ class TaskDetails(Struct):
 
 
 class Queries:
-    def __init__(
-        self,
-        backends: Backends,
-        blueprints: BlueprintCache,
-        listeners: Listeners,
-        evaluators: Evaluators,
-    ) -> None:
+    def __init__(self, backends: Backends, blueprints: BlueprintCache, waits: Waits) -> None:
         backends = with_archived_runs(backends)
         self._backends = backends.lean()
         self._whole = backends.runs
         self._blueprints = blueprints
-        self._listeners = listeners
-        self._evaluators = evaluators
+        self._waits = waits
 
     async def record(self, key: RunKey) -> Run:
         [run] = await self._backends.runs.read_runs([key])
@@ -82,28 +71,6 @@ class Queries:
     async def has_existed(self, key: RunKey) -> bool:
         return await self._backends.runs.read_headers([key]) != [None]
 
-    async def until(
-        self, key: RunKey, is_so: Callable[[Run], bool], *, only_at_ends: bool = False
-    ) -> Run:
-        # Listen before reading, or the change could fall between the two.
-        with self._listeners.watch(key, only_the_end=only_at_ends) as watch:
-            while not is_so(run := await self.record(key)):
-                await watch.next()
-            return run
-
-    async def until_blocked(self, key: RunKey, refs: Sequence[str]) -> TaskAddress | None:
-        """Waits for an untimed WAIT, or the end of a task with one of the refs. None at the end."""
-        return await Lookout(self._backends, self._blueprints, self._listeners, refs).wait(key)
-
-    async def until_acted_on(self, address: TaskAddress) -> None:
-        """Waits for the step that takes the task's result, if it has one and a step is due."""
-        with self._listeners.watch(address.run, only_the_end=False) as watch:
-            while (row := await self._lean_row(address)) and row.result and not row.sealed:
-                [run] = await self._backends.runs.read_runs([address.run])
-                if run is None or run.queued or run.status is not WorkflowStatus.RUNNING:
-                    return
-                await watch.next()
-
     async def run(
         self,
         key: RunKey,
@@ -113,7 +80,7 @@ class Queries:
         with_variables: bool = False,
         wait: bool = False,
     ) -> RunDetails:
-        run = await (self.until(key, _has_ended, only_at_ends=True) if wait else self.record(key))
+        run = await (self._waits.until_ended(key) if wait else self.record(key))
         details = RunDetails(key, run)
         if with_input:
             [stored] = await self._whole.read_notes([(key, INPUT_NOTE)])
@@ -214,46 +181,9 @@ class Queries:
             return details.is_current and not (details.row.sealed and details.row.sealed.retried)
         return False
 
-    async def open_wait(self, key: RunKey) -> tuple[RunKey, TaskRow] | None:
-        """The run's first open WAIT, or else the first below it."""
-        [run] = await self._backends.runs.read_runs([key])
-        if run is None or _has_ended(run):
-            return None
-        after, children = run.superseded_through, []
-        while rows := await self._backends.runs.page_tasks(key, after, _PAGE):
-            for row in (row for row in rows if not row.outcome):
-                task = row.task
-                if task.kind is Kind.WAIT and task.task_type == WAIT:
-                    return key, await whole_row(self._backends.blobs, key, row)
-                if task.task_type == SUB_WORKFLOW and task.child_id:
-                    children.append(RunKey(key.namespace, task.child_id))
-            after = rows[-1].task.seq
-            await asyncio.sleep(0)
-        for child, record in zip(
-            children, await self._backends.runs.read_runs(children), strict=True
-        ):
-            is_ours = record and record.parent and record.parent.run_id == key.id
-            if is_ours and (found := await self.open_wait(child)):
-                return found
-        return None
-
     async def source(self, key: RunKey, run: Run) -> bytes:
         """What the run's blueprint was compiled from: see `blueprint.sources.read_source`."""
         return await self._blueprints.source(key.namespace, run.blueprint)
-
-    async def watch(self, key: RunKey) -> AsyncGenerator[RunUpdate, None]:
-        with self._listeners.watch(key, only_the_end=False) as watch:
-            update = await self._evaluators.progress(key)
-            yield update
-            while update.status in OPEN_RUN:
-                heard = await watch.next() or await self._evaluators.progress(key)
-                if heard.step > update.step:
-                    yield (update := heard)
-                    if update.status in OPEN_RUN:
-                        await asyncio.sleep(_SECONDS_BETWEEN_UPDATES)
-
-    async def remaining(self, key: RunKey) -> Remaining:
-        return await self._evaluators.remaining(key)
 
     async def queues(self, namespace: str) -> list[Queue]:
         return await self._backends.tasks.depths(namespace)
@@ -269,10 +199,6 @@ class Queries:
             for key, run in zip(keys, await store.read_runs(keys), strict=True):
                 if run and not _has_ended(run):
                     yield key, run
-
-    async def _lean_row(self, address: TaskAddress) -> TaskRow | None:
-        [row] = await self._backends.runs.read_tasks([address])
-        return row
 
     async def _view(self, key: RunKey, run: Run) -> RunView:
         return RunView(await self._blueprints.get(key.namespace, run.blueprint), run)

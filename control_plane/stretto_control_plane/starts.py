@@ -8,6 +8,7 @@ from msgspec import Struct
 from stretto_control_plane.overload import Overload
 from stretto_control_plane.queries import Queries, RunDetails
 from stretto_control_plane.sender import Sender, request_id_or_new
+from stretto_control_plane.waits import Waits
 from stretto_evaluator.blueprint.slots import last_slot
 from stretto_evaluator.toolkit import Toolkit
 from stretto_model import payloads
@@ -45,12 +46,14 @@ class Starts:
         toolkit: Toolkit,
         sender: Sender,
         queries: Queries,
+        waits: Waits,
         overload: Overload,
     ) -> None:
         self._backends = backends
         self._toolkit = toolkit
         self._sender = sender
         self._queries = queries
+        self._waits = waits
         self._overload = overload
 
     async def start(self, namespace: str, request: StartRequest) -> tuple[RunKey, bool]:
@@ -77,7 +80,7 @@ class Starts:
                 slot += 1
                 key = RunKey(namespace, keyed_run_id(request.name, idempotency_key, slot))
         if frozen.may_be_rejected and answer.took_effect:
-            run = await self._queries.until(key, lambda run: not run.queued)
+            run = await self._waits.until(key, lambda run: not run.queued)
             if run.reason == REJECTION:
                 raise Exhausted(f"{REJECTION} Try again later, with a new request id.")
         return key, answer.took_effect

@@ -10,6 +10,7 @@ from stretto_control_plane.dispatch.handover import Delivery
 from stretto_control_plane.dispatch.reports import ANY_DELIVERY, Result, Verdict, check_result
 from stretto_control_plane.queries import Queries
 from stretto_control_plane.sender import Sender, request_id_or_new
+from stretto_control_plane.waits import Waits
 from stretto_model import payloads
 from stretto_model.arguments import check_text
 from stretto_model.commands import Mail, Review
@@ -31,9 +32,12 @@ class Update(Struct):
 
 
 class Updates:
-    def __init__(self, sender: Sender, queries: Queries, dispatcher: Dispatcher) -> None:
+    def __init__(
+        self, sender: Sender, queries: Queries, waits: Waits, dispatcher: Dispatcher
+    ) -> None:
         self._sender = sender
         self._queries = queries
+        self._waits = waits
         self._dispatcher = dispatcher
 
     async def by_ref(self, key: RunKey, ref: str, update: Update) -> str:
@@ -67,7 +71,7 @@ class Updates:
         run, row = key, None
         if ref:
             row = await self._queries.row_by_ref(key, check_text("The reference name", ref))
-        elif found := await self._queries.open_wait(key):
+        elif found := await self._waits.open_wait(key):
             run, row = found
         outcome = Outcome(update.status, 0, update.output, update.reason[:MAX_REASON_LENGTH])
         if row is None or row.outcome:
@@ -82,7 +86,7 @@ class Updates:
 
     async def settle(self, address: TaskAddress) -> None:
         """Waits until all that the step after the task's result wrote can be read."""
-        await self._queries.until_acted_on(address)
+        await self._waits.until_acted_on(address)
         # A seal may show before the rest of its step does. An answer comes after both.
         await self._sender.send(address.run, Review(request_id_or_new("")))
 

@@ -16,6 +16,7 @@ from grpc_health.v1 import health, health_pb2_grpc
 from stretto_access.errors import BadSettings
 from stretto_access.files import read_file
 from stretto_access.guard import Guard
+from stretto_access.listening import GRPC_SERVER_OPTIONS
 from stretto_router.clusters import Connections
 from stretto_router.gauges import read_gauges
 from stretto_router.grpc_proxy import GrpcProxy
@@ -26,21 +27,7 @@ from stretto_router.routes import Routes
 from stretto_router.table import RouterSettings, parse_table
 from stretto_telemetry import hooks
 
-_OPTIONS = [
-    # By default a second router would share the port, and get half of the calls.
-    ("grpc.so_reuseport", 0),
-    ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
-    # The cluster's pings reach only the router, so it must find the workers that have vanished.
-    ("grpc.keepalive_time_ms", 10_000),
-    ("grpc.keepalive_timeout_ms", 10_000),
-    ("grpc.http2.ping_timeout_ms", 10_000),
-    ("grpc.http2.max_pings_without_data", 0),
-    ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
-    ("grpc.keepalive_permit_without_calls", 1),
-    # gRPC cancels calls once 1,000 wait to be accepted, which one burst of starts reaches.
-    ("grpc.server.max_pending_requests", 50_000),
-    ("grpc.server.max_pending_requests_hard_limit", 50_000),
-]
+_OPTIONS = [*GRPC_SERVER_OPTIONS, ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES)]
 # Streams and waits never end by themselves. Their clients call again.
 _DRAIN_SECONDS = 1
 # Longer than clients keep an idle connection, or a POST could meet one that is just closing.

@@ -9,25 +9,12 @@ import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
+from stretto_access.listening import GRPC_SERVER_OPTIONS
 from stretto_model.limits import MAX_MESSAGE_BYTES
 from stretto_serving.admission import Admission, Entrance, Needs
 from stretto_telemetry import hooks
 
-_OPTIONS = [
-    # By default a second server would share the port, and get half of the calls.
-    ("grpc.so_reuseport", 0),
-    ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
-    # Pings find workers whose machine has vanished.
-    ("grpc.keepalive_time_ms", 10_000),
-    ("grpc.keepalive_timeout_ms", 10_000),
-    ("grpc.http2.ping_timeout_ms", 10_000),
-    ("grpc.http2.max_pings_without_data", 0),
-    ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
-    ("grpc.keepalive_permit_without_calls", 1),
-    # gRPC cancels calls once 1,000 wait to be accepted, which one burst of starts reaches.
-    ("grpc.server.max_pending_requests", 50_000),
-    ("grpc.server.max_pending_requests_hard_limit", 50_000),
-]
+_OPTIONS = [*GRPC_SERVER_OPTIONS, ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES)]
 _HEALTH_SECONDS = 0.25
 _DRAIN_SECONDS = 0.2
 

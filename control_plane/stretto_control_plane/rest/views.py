@@ -1,6 +1,6 @@
 """Runs and tasks in Conductor's shapes."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 
 import msgspec
 from msgspec import Raw
@@ -10,7 +10,7 @@ from stretto_control_plane.rest import answers, shapes
 from stretto_control_plane.rest.calls import Call
 from stretto_control_plane.rest.written import Written
 from stretto_model.definitions import SUB_WORKFLOW
-from stretto_model.errors import LimitExceeded
+from stretto_model.errors import LimitExceeded, NotFound
 from stretto_model.keys import RunKey, TaskAddress
 from stretto_model.limits import MAX_PAYLOAD_BYTES, MIB
 from stretto_model.payloads import EMPTY, encode
@@ -156,6 +156,31 @@ async def with_tasks(head: shapes.Shape, tasks: AsyncIterator[shapes.Task]) -> A
         yield piece
     failures = {"failedReferenceTaskNames": [*failed_refs], "failedTaskNames": [*failed_names]}
     yield b"," + encode(failures)[1:] if isinstance(head, shapes.Workflow) else b"}"
+
+
+async def workflows(
+    call: Call, ids: Iterable[str], include_tasks: bool, errors: dict[str, str] | None = None
+) -> AsyncIterator[bytes]:
+    """An array of workflows, read one at a time."""
+    yield b"["
+    separator = b""
+    for run_id in ids:
+        try:
+            details = await read_run(call, key := call.run(run_id))
+        except NotFound as error:
+            if errors is not None:
+                errors[run_id] = str(error)
+            continue
+        head = workflow(details, await call.written.get(key, details.run))
+        yield separator
+        separator = b","
+        if include_tasks:
+            async for piece in with_tasks(head, all_tasks(call, key, details.run)):
+                yield piece
+        else:
+            head.tasks = []
+            yield encode(head)
+    yield b"]"
 
 
 def _iteration(row: TaskRow, output: bytes) -> int:

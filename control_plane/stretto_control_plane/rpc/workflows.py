@@ -21,6 +21,7 @@ class WorkflowService(WorkflowServiceServicer):
         self._starts = plane.starts
         self._commands = plane.commands
         self._queries = plane.queries
+        self._waits = plane.waits
         self._evaluators = plane.evaluators
         self._steering = Steering(plane)
 
@@ -68,9 +69,7 @@ class WorkflowService(WorkflowServiceServicer):
     async def WatchWorkflow(
         self, request: pb.WatchWorkflowRequest, namespace: str, context: Context
     ) -> None:
-        async with aclosing(
-            self._queries.watch(run_key(namespace, request.workflow_id))
-        ) as updates:
+        async with aclosing(self._waits.watch(run_key(namespace, request.workflow_id))) as updates:
             async for update in updates:
                 await context.write(
                     pb.WatchWorkflowResponse(
@@ -84,7 +83,7 @@ class WorkflowService(WorkflowServiceServicer):
     async def GetRemaining(
         self, request: pb.GetRemainingRequest, namespace: str, _: Context
     ) -> pb.GetRemainingResponse:
-        remaining = await self._queries.remaining(run_key(namespace, request.workflow_id))
+        remaining = await self._evaluators.remaining(run_key(namespace, request.workflow_id))
         return pb.GetRemainingResponse(remaining=remaining_message(remaining))
 
     @rpc

@@ -23,8 +23,10 @@ from stretto_ui.json_text import indented
 from stretto_ui.visits import Visit, download
 
 PAGE_NAMES = 50
-NOUNS = {Shelf.WORKFLOWS: "workflow", Shelf.TASKS: "task definition"} | {
-    Shelf.EVENT_HANDLERS: "event handler"
+NOUNS = {
+    Shelf.WORKFLOWS: "workflow",
+    Shelf.TASKS: "task definition",
+    Shelf.EVENT_HANDLERS: "event handler",
 }
 
 

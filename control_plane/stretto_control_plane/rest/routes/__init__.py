@@ -3,6 +3,7 @@
 from stretto_control_plane.rest.routes import (
     bulk,
     events,
+    lookups,
     metadata,
     queues,
     search,
@@ -16,7 +17,7 @@ from stretto_control_plane.rest.routes import (
 
 GROUPS = {
     "Workflows": workflows.route.all + waiting.route.all,
-    "Search": search.route.all,
+    "Search": search.route.all + lookups.route.all,
     "Steering": steering.route.all + bulk.route.all,
     "Tasks": workers.route.all + updates.route.all,
     "Queues": queues.route.all,

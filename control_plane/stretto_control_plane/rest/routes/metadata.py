@@ -75,7 +75,8 @@ async def get_all_versions(call: Call) -> Response:
 @route("GET /workflow/{name}/versions", list[Version])
 async def get_versions(call: Call, name: str) -> Response:
     """List a workflow's versions."""
-    return answers.json((await _versions(call)).get(name, []))
+    versions = await call.plane.definitions.versions(call.namespace, Shelf.WORKFLOWS, name)
+    return answers.json([Version(name, each) for each in versions])
 
 
 @route("GET /workflow/{name}", Definition)

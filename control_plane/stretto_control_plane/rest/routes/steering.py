@@ -124,7 +124,7 @@ async def terminate(
     try:
         await call.plane.commands.terminate(key, _ANEW, reason, rescue=trigger_failure_workflow)
     except WrongState as error:
-        if (await call.plane.queries.run(key, wait=True)).run.status is WorkflowStatus.COMPLETED:
+        if (await call.plane.waits.until_ended(key)).status is WorkflowStatus.COMPLETED:
             raise
         call.warnings.append(str(error))
     return answers.empty()

@@ -93,7 +93,7 @@ async def signal_and_wait(
     """End the first open WAIT, and wait until the workflow ends or an untimed WAIT is open."""
     key = call.run(workflow_id)
     # Conductor's clients send it again after a 404, so here it must not be kept as well.
-    if not await call.plane.queries.open_wait(key):
+    if not await call.plane.waits.open_wait(key):
         await call.plane.queries.record(key)
         raise NotFound(f"The workflow {key.id} has no open WAIT. Without /sync a signal is kept.")
     try:

@@ -63,7 +63,7 @@ async def once_blocked(
 ) -> Response:
     queries, blocker, timed_out = call.plane.queries, None, False
     try:
-        blocker = await call.patiently(queries.until_blocked(key, refs), seconds)
+        blocker = await call.patiently(call.plane.waits.until_blocked(key, refs), seconds)
     except TimeoutError:
         timed_out = True
     shown = blocker.run if blocker and strategy == "BLOCKING_WORKFLOW" else key

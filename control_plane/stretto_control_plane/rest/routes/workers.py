@@ -97,7 +97,7 @@ async def get_log(call: Call, task_id: str) -> Response:
 async def let_step_follow(call: Call, address: TaskAddress) -> None:
     """Clients read a workflow right after a result. It is stored, so a slow step is no failure."""
     with suppress(TimeoutError, Unavailable):
-        await call.patiently(call.plane.queries.until_acted_on(address), _STEP_SECONDS)
+        await call.patiently(call.plane.waits.until_acted_on(address), _STEP_SECONDS)
 
 
 async def _take(call: Call, queue: str, worker: str, count: int, wait_ms: int) -> list[shapes.Task]:

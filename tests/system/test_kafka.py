@@ -112,3 +112,18 @@ async def test_a_handler_hears_each_message_of_a_topic_past_any_bad_one(stage, s
     heard = [await stage.work("ship"), await stage.work("ship")]
     assert sorted(each["n"] for each in heard) == [1, 2]
     assert not await stage.poll("ship", seconds=0.2)
+
+
+async def test_a_messages_domains_are_checked_before_a_run_is_started_with_them(
+    stage, settings, caplog
+):
+    topic = f"{stage.namespace}.routed"
+    values = [json.dumps({"taskToDomain": {"ship": each}}) for each in (["blue"], "blue")]
+    await Sender(settings.client_options()).send([Record(topic, b"k", v.encode()) for v in values])
+    await stage.client.register(flow(typed("SIMPLE", "ship"), name="ship"))
+    action = {"action": "start_workflow", "start_workflow": {"name": "ship"}}
+    handler = {"name": "h", "event": f"kafka:{topic}", "active": True, "actions": [action]}
+    await stage.client.register(handler)
+
+    await eventually(lambda: "Expected `str`, got `array` - at `$.taskToDomain" in caplog.text, 60)
+    await stage.work("ship", domain="blue")

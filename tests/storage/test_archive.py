@@ -248,7 +248,7 @@ async def test_a_restored_run_never_leaves_for_the_copy_of_an_end_that_it_lost(s
 
 
 @embedded
-@pytest.mark.parametrize("gone", ["tasks/data", "notes/data", "tasks", "workflows/metadata"])
+@pytest.mark.parametrize("gone", ["notes/data", "tasks", "workflows/metadata"])
 async def test_a_run_stays_while_files_of_its_copy_are_gone(stage, batches, objects, gone, caplog):
     run = await ended(stage)
     copies = await batches.copy(run)

@@ -29,6 +29,11 @@ from stretto_storage.ports.large_values import required
 
 T = TypeVar("T")
 
+# Another run's step takes some twenty turns of the loop. Given one turn after each large slice of
+# a reading, it would wait for twenty slices.
+_LARGE_SLICE = 100
+_REST_SECONDS = 0.002
+
 
 async def answer(backends: Backends, needs: Sequence[tuple[RunKey, Need]]) -> list[Any]:
     addresses: list[TaskAddress] = []
@@ -106,4 +111,5 @@ async def complete(backends: Backends, run: RunKey, reading: Reading[T]) -> T:
             return result
         [facts] = await answer(backends, [(run, need)])
         # An embedded store answers without suspending, and a long reading must let others run.
-        await asyncio.sleep(0)
+        is_large = isinstance(facts, list) and len(facts) >= _LARGE_SLICE
+        await asyncio.sleep(_REST_SECONDS if is_large else 0)

@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Iterable
 from itertools import count, pairwise
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from noop import Json
 
@@ -23,6 +23,13 @@ class RefusedError(Exception):
 
 class WrongResultError(Exception):
     """A workflow finished with something other than what its tasks returned."""
+
+
+class FanOutTimes(NamedTuple):
+    began: float
+    first_task: float
+    last_task: float
+    ended: float
 
 
 class Driver(Protocol):
@@ -65,14 +72,16 @@ def check_sequence(
     return starts
 
 
-async def checked_fan_out(driver: Driver, width: int) -> tuple[float, float]:
-    """Run one fan-out, check every task's output and return when it began and ended."""
+async def checked_fan_out(driver: Driver, width: int) -> FanOutTimes:
+    """Run one fan-out and check every task's output."""
     inputs = [{"i": index, "text": TEXT} for index in range(width)]
     began = time.monotonic()
     unchecked = await driver.run_fan_out(inputs)
     ended = time.monotonic()
-    check_fan_out(list(unchecked), width, began, ended)
-    return began, ended
+    outputs = list(unchecked)
+    check_fan_out(outputs, width, began, ended)
+    starts = [output["started"] for output in outputs]
+    return FanOutTimes(began, min(starts), max(starts), ended)
 
 
 def check_fan_out(outputs: list[Json], width: int, began: float, ended: float) -> None:
@@ -117,8 +126,8 @@ async def hop(driver: Driver) -> Metrics:
 
 async def wide(driver: Driver, width: int) -> Metrics:
     """Time one fan-out, from sending its inputs to holding all its outputs."""
-    began, ended = await checked_fan_out(driver, width)
-    return {"seconds": ended - began}
+    times = await checked_fan_out(driver, width)
+    return {"seconds": times.ended - times.began}
 
 
 async def crowded(driver: Driver, width: int) -> Metrics:
@@ -127,10 +136,18 @@ async def crowded(driver: Driver, width: int) -> Metrics:
     fan_out = asyncio.create_task(checked_fan_out(driver, width))
     while not fan_out.done():
         hops += pairwise(await checked_sequence(driver, HOP_LENGTH))
-    began, ended = fan_out.result()
-    # Later hops met an idle system. If the fan-out kept every task waiting, that wait is the hop.
-    hops_beside = [(earlier, later) for earlier, later in hops if earlier < ended]
-    return hop_percentiles(hops_beside or [(began, hops[0][0])])
+    times = fan_out.result()
+
+    def between(start: float, end: float) -> Metrics:
+        beside = [(earlier, later) for earlier, later in hops if earlier < end and later > start]
+        # If the fan-out kept every task waiting, that wait is the hop.
+        return hop_percentiles(beside or [(start, end)])
+
+    # Quick hops while the fan-out's input and output travel would dilute the slow ones among its
+    # tasks. A stall at those times counts too, so each figure is the worse of the two.
+    among_tasks = between(times.first_task, times.last_task)
+    throughout = between(times.began, times.ended)
+    return {name: max(among_tasks[name], throughout[name]) for name in throughout}
 
 
 def hop_percentiles(hops: Iterable[tuple[float, float]]) -> Metrics:

@@ -7,7 +7,8 @@ from typing import Any, Generic, ParamSpec, TypeVar, overload
 
 from stretto._calls.call import to_json
 from stretto._context import TerminalError
-from stretto._wire import Mismatch, WireType, annotations_of
+from stretto._signatures import annotations_of, signature_of
+from stretto._wire import Mismatch, WireType
 from stretto_model.errors import InvalidArgument
 from stretto_model.limits import MAX_NAME_LENGTH
 
@@ -24,7 +25,7 @@ class Task(Generic[P, T]):
     def __init__(self, name: str, function: Callable[P, T], *, process: bool = False) -> None:
         if not 0 < len(name) <= MAX_NAME_LENGTH:
             raise ValueError(f"A task's name must have 1 to {MAX_NAME_LENGTH} characters.")
-        parameters = inspect.signature(function).parameters.values()
+        parameters = signature_of(function).parameters.values()
         if any(each.kind in (each.POSITIONAL_ONLY, each.VAR_POSITIONAL) for each in parameters):
             raise TypeError(f"The task {name!r} gets its inputs by name. Remove `/` and `*args`.")
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):

@@ -1,11 +1,8 @@
 """Reads JSON as annotated Python types. Pydantic is used only if the program has imported it."""
 
-import inspect
 import sys
-from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import suppress
-from types import SimpleNamespace
-from typing import Any, Never, NoReturn, get_args, get_origin, get_type_hints
+from collections.abc import Callable
+from typing import Any, get_args
 
 import msgspec
 
@@ -79,22 +76,3 @@ class WireType:
 
 def _holds_model(annotation: Any) -> bool:
     return is_model(annotation) or any(map(_holds_model, get_args(annotation)))
-
-
-def annotations_of(function: Callable[..., Any]) -> dict[str, Any]:
-    """By parameter, and under `return`. Those that name what is not defined are left out."""
-    signature = inspect.signature(function)
-    written = {name: each.annotation for name, each in signature.parameters.items()}
-    written["return"] = signature.return_annotation
-    names = getattr(inspect.unwrap(function), "__globals__", {})
-    found: dict[str, Any] = {}
-    for name, annotation in written.items():
-        if annotation is not signature.empty:
-            with suppress(NameError):
-                one = SimpleNamespace(__annotations__={name: annotation})
-                found |= get_type_hints(one, names, include_extras=True)
-    if get_origin(result := found.get("return")) in (Awaitable, Coroutine):
-        found["return"] = get_args(result)[-1]
-    elif result in (NoReturn, Never):
-        found["return"] = type(None)
-    return found

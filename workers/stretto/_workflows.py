@@ -1,6 +1,5 @@
 """`@workflow` and `@task_stub`, and what they return."""
 
-import inspect
 from collections.abc import Callable, Mapping
 from copy import copy
 from functools import update_wrapper
@@ -8,7 +7,8 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, Unpack
 
 from stretto._calls.call import to_json
 from stretto._records import Json
-from stretto._wire import Mismatch, WireType, annotations_of
+from stretto._signatures import annotations_of, signature_of
+from stretto._wire import Mismatch, WireType
 from stretto_model import payloads
 from stretto_model.errors import InvalidArgument, StrettoError
 
@@ -32,7 +32,7 @@ class TypedWorkflow(Generic[P, T]):
         self.callees: list[object] = []
         self.options: StartOptions = {"version": version}
         self.types = {key: WireType(each) for key, each in annotations_of(function).items()}
-        self._signature = inspect.signature(function)
+        self._signature = signature_of(function)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> T:
         return self.function(*args, **kwargs)

@@ -1,7 +1,6 @@
 """Runs typed workflows on the real decider, with no server, and with time skipped."""
 
 import asyncio
-import inspect
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple, ParamSpec, Self, TypeVar
 from stretto._calls.call import to_json
 from stretto._calls.catalog import source_of
 from stretto._records import Json, WorkflowFailed, WorkflowInfo
+from stretto._signatures import signature_of
 from stretto._tasks import Task
 from stretto._trial import TaskTrial
 from stretto._workflows import TaskStub, TypedWorkflow
@@ -193,7 +193,7 @@ def _stand_in(original: Replaceable, replacement: Callable[..., object]) -> Task
     """It keeps the original's annotations, so its arguments and result are checked."""
     if not callable(replacement):
         raise InvalidArgument(f"Replace {original.name!r} with a function, such as a lambda.")
-    signature = inspect.signature(original.function)
+    signature = signature_of(original.function)
 
     @wraps(original.function)
     def function(**inputs: object) -> object:

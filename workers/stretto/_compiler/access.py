@@ -1,6 +1,5 @@
 """Reaching into values, and building records."""
 
-import inspect
 import re
 from enum import Enum
 from typing import Any
@@ -19,6 +18,7 @@ from stretto._compiler.values import (
     may_fail,
     script,
 )
+from stretto._signatures import signature_of
 from stretto._wire import is_model
 
 _EMPTY_CONTAINERS = (list, dict, set, tuple, frozenset)
@@ -135,7 +135,7 @@ def construct(owner: Any, positional: list[Value], named: dict[str, Value]) -> V
             "Build it in a @task."
         )
     fields = fields_of(owner)
-    parameters = inspect.signature(owner).parameters.values()
+    parameters = signature_of(owner).parameters.values()
     by_position = [each.name for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD]
     names = {field.key: name for name, field in fields.items()} | {name: name for name in fields}
     given = dict(zip(by_position, positional, strict=False))

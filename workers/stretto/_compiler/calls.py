@@ -1,7 +1,6 @@
 """Calls: to tasks and workflows, which become nodes, and to everything else."""
 
 import ast
-import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeGuard, get_origin
@@ -14,8 +13,8 @@ from stretto._compiler.graph import Graph
 from stretto._compiler.kinds import ANY, Kind, fields_of, is_object, shape_of
 from stretto._compiler.refusals import Refusal
 from stretto._compiler.values import Fields, Known, Unusable, Value, Wire, script
+from stretto._signatures import annotations_of, signature_of
 from stretto._tasks import Task
-from stretto._wire import annotations_of
 from stretto._workflows import TaskStub, TypedWorkflow
 from stretto_model.definitions import SIMPLE, SUB_WORKFLOW
 
@@ -103,7 +102,7 @@ def _apply(
     source: ast.Call, function: Callable[..., Value], positional: list[Any], named: dict[str, Value]
 ) -> Value:
     try:
-        inspect.signature(function).bind(*positional, **named)
+        signature_of(function).bind(*positional, **named)
     except TypeError as error:
         name = ast.unparse(source.func)
         raise Refusal(f"In a workflow, `{name}` fails with: {error}. Do it in a @task.") from None
@@ -115,7 +114,7 @@ def inputs_of(
 ) -> dict[str, Value]:
     if isinstance(callee, TypedWorkflow) and callee.options != {"version": callee.version}:
         raise Refusal(f"Only a client's start takes `with_options`. Call {callee.name} itself.")
-    signature = inspect.signature(callee.function)
+    signature = signature_of(callee.function)
     try:
         given = signature.bind(*positional, **named).arguments
     except TypeError as error:

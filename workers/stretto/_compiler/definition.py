@@ -4,6 +4,8 @@ import ast
 import builtins
 import inspect
 import linecache
+import sys
+import types
 from collections import ChainMap
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -19,6 +21,7 @@ from stretto._compiler.refusals import CompileError, Refusal
 from stretto._compiler.tidy import tidy
 from stretto._compiler.values import Wire
 from stretto._records import Json
+from stretto._signatures import signature_of
 from stretto._workflows import TypedWorkflow
 from stretto_model import payloads
 from stretto_model.errors import InvalidDefinition
@@ -74,7 +77,7 @@ def _declare(function: Callable[P, T], name: str, version: int) -> TypedWorkflow
         declared = TypedWorkflow(name, version, function)
     except TypeError as error:
         raise Refusal(f"Change its annotations. {error}") from None
-    parameters = inspect.signature(function).parameters
+    parameters = signature_of(function).parameters
     if any(each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD) for each in parameters.values()):
         raise Refusal("A workflow takes no `*args` or `**kwargs`. Take a list or a dict.")
     if missing := [each for each in (*parameters, "return") if each not in declared.types]:
@@ -88,7 +91,7 @@ def _compile(compiled: TypedWorkflow[..., Any], source: ast.FunctionDef, setting
     function, tasks = compiled.function, list[Node]()
     names = {
         name: member(Wire("workflow.input", ANY), name, Kind(compiled.types[name].annotation))
-        for name in inspect.signature(function).parameters
+        for name in signature_of(function).parameters
     }
     own_names = statements.bound_names(source.body)
     graph = Graph(function.__code__.co_filename, _outer(compiled), tasks, names, own_names)
@@ -107,6 +110,14 @@ def _compile(compiled: TypedWorkflow[..., Any], source: ast.FunctionDef, setting
         raise Refusal(f"Change `{idle[0].place}` in `settings`. {idle[0].message}")
 
 
+class _Scopes(ChainMap[str, Any]):
+    def __getitem__(self, name: str) -> Any:
+        value = super().__getitem__(name)
+        if sys.version_info >= (3, 15) and isinstance(value, types.LazyImportType):
+            return value.resolve()
+        return value
+
+
 def _outer(compiled: TypedWorkflow[..., Any]) -> Mapping[str, Any]:
     function = compiled.function
     enclosing: dict[str, Any] = {}
@@ -114,7 +125,7 @@ def _outer(compiled: TypedWorkflow[..., Any]) -> Mapping[str, Any]:
         with suppress(ValueError):
             enclosing[name] = cell.cell_contents
     # Its own name is not bound yet, and a workflow may call itself.
-    return ChainMap({function.__name__: compiled}, enclosing, function.__globals__, vars(builtins))
+    return _Scopes({function.__name__: compiled}, enclosing, function.__globals__, vars(builtins))
 
 
 def _body(graph: Graph, body: list[ast.stmt]) -> Any:

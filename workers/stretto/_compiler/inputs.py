@@ -3,7 +3,6 @@
 Conditions rely on their types, and anyone may send them, so the server checks them.
 """
 
-import inspect
 import json
 from functools import cache
 from typing import Any
@@ -15,13 +14,14 @@ from stretto._compiler.kinds import Kind
 from stretto._compiler.refusals import Refusal
 from stretto._compiler.values import Known, as_json
 from stretto._records import Json
+from stretto._signatures import signature_of
 from stretto._wire import WireType, is_model
 from stretto._workflows import TypedWorkflow
 
 
 def input_fields(compiled: TypedWorkflow[..., Any]) -> Json:
     properties, required, defaults = {}, [], {}
-    for name, parameter in inspect.signature(compiled.function).parameters.items():
+    for name, parameter in signature_of(compiled.function).parameters.items():
         properties[name] = _schema_at(f"properties/{quote(name)}", compiled.types[name])
         takes_none = not Kind(compiled.types[name].annotation).shapes.isdisjoint(("none", "any"))
         # A template would put its default in the place of a None that was meant.

@@ -1,0 +1,226 @@
+"""The pages' scripts and programs, run from the Markdown.
+
+They share one `stretto dev` and its default namespace, as for someone who reads page after page.
+"""
+
+import json
+import shutil
+
+import pytest
+
+from docs.pages import block, blocks
+from docs.reader import Reader, evaluate, example_module
+from stretto import Client, Task, TaskTrial, Worker, WorkflowFailed
+from stretto.testing import Rehearsal
+from support.commands import EXAMPLES, MOVIE_CARD, ROOT
+from support.flows import flow, simple, with_rules
+from support.processes import dev_server, free_port
+from support.tools import tool
+from support.waiting import eventually
+from telemetry.collector import Collector
+
+pytestmark = pytest.mark.xdist_group("docs")
+
+CARD = json.dumps(MOVIE_CARD, separators=(",", ":"))
+CLAIMED = set()
+
+
+def example(page, words):
+    CLAIMED.add(found := block(page, words))
+    return found
+
+
+def given(**places):
+    """Passes the test each example, under its name."""
+    found = [example(*place) for place in places.values()]
+    return pytest.mark.parametrize([*places], [found], ids=[str(found[0])])
+
+
+NOT_RUN_HERE = {
+    ("README.md", "make demo"): "tests/cli runs the demo",
+    ("docs/custom-tasks.md", "pip install"): "tests/cli installs the package and runs it",
+    ("docs/custom-tasks.md", "ControlTask"): "test_samples.py runs it",
+    ("docs/storage.md", "StaticTable"): "tests/storage runs it on an archive",
+    ("examples/clients/README.md", "grpcurl"): "tests/clients runs it",
+    ("docs/managed-tasks.md", "stretto runner"): "it needs the reader's image",
+    ("docs/cluster.md", "deploy/services"): "it starts services on their usual ports",
+    ("docs/search.md", "deploy/services"): "it starts services on their usual ports",
+    ("docs/router.md", "make cluster"): "it starts services on their usual ports",
+}
+# They need Docker or Kubernetes, or are themselves tests and benchmarks.
+PAGES_NOT_RUN = {"deployment.md", "developing.md", "load-tests.md", "performance.md"}
+
+
+def test_every_example_is_run_or_has_a_reason_not_to_be():
+    left = set(blocks("sh", "python")) - CLAIMED - {block(*place) for place in NOT_RUN_HERE}
+    assert sorted(str(each) for each in left if each.page.name not in PAGES_NOT_RUN) == []
+
+
+@pytest.fixture(scope="module")
+def ports(tmp_path_factory):
+    http_port = free_port()
+    with dev_server(tmp_path_factory.mktemp("server"), "--http-port", http_port) as server:
+        yield server.address.rpartition(":")[2], http_port
+
+
+@pytest.fixture
+def reader(tmp_path, ports):
+    return Reader(tmp_path, *ports)
+
+
+@pytest.fixture
+def newcomer(tmp_path):
+    """A reader for whom no server runs."""
+    return Reader(tmp_path, free_port(), free_port())
+
+
+@pytest.fixture
+async def client(reader):
+    async with Client(reader.address) as opened:
+        yield opened
+
+
+async def only_run(client, query):
+    async def hits():
+        return (await client.search(query)).hits
+
+    [hit] = await eventually(hits, 90)
+    return client.run(hit.workflow_id)
+
+
+@pytest.mark.parametrize(
+    ("script", "printed"),
+    [
+        (example("README.md", "stretto run"), CARD),
+        (example("docs/cli.md", "stretto run "), CARD),
+        (example("docs/cli.md", "stretto dry-run"), "M (1931)"),
+        (example("docs/managed-tasks.md", "stretto run "), '{"words":3}'),
+        (example("docs/typed-workflows.md", "stretto compile"), '"fr/Metropolis"'),
+        (example("docs/security.md", "--peer"), "Created"),
+    ],
+    ids=str,
+)
+def test_a_script_that_needs_no_server(newcomer, script, printed):
+    assert printed in newcomer.run(script)
+
+
+@given(worker=("README.md", "@task"), typed=("README.md", "@workflow"))
+async def test_the_readmes_functions(worker, typed):
+    assert f"It prints `{CARD}`" in (ROOT / "README.md").read_text()
+    result = await TaskTrial((await evaluate(worker))["get_movie"]).run(movieId=7)
+    assert result.output == {"title": "Metropolis", "year": 1927}
+    names = await evaluate(typed, **example_module("typed/encode.py"))
+    assert await Rehearsal().run_async(names["encode"], "a.mov") == "published job-a.mov"
+
+
+@given(script=("README.md", "stretto register"))
+async def test_the_readmes_run_waits_for_its_worker(reader, client, script):
+    with reader.running(script):
+        await eventually(lambda: "Serving" in reader.output, 90)
+        assert "no worker" in reader.output
+        run = await only_run(client, "workflowType = movie_card")
+        assert await run.result() == MOVIE_CARD
+
+
+@given(program=("docs/sdk.md", "asyncio.run"), dry_run=("docs/sdk.md", "dry_run"))
+async def test_the_sdks_program_and_its_dry_run(reader, client, program, dry_run):
+    assert f"prints `{reader.run(program).strip()}`" in program.page.read_text()
+    assert (await evaluate(dry_run, client=client))["played"].workflow.status == "COMPLETED"
+
+
+@given(program=("docs/workers.md", "serve_until_stopped"))
+async def test_the_workers_program_serves_until_it_is_stopped(reader, client, program):
+    with reader.running(program) as process:
+        assert await client.execute(flow(simple("hello", {"who": "Ada"}))) == {"text": "Hello, Ada"}
+        process.terminate()
+        assert process.wait(60) == 0, reader.output
+
+
+@given(task=("docs/workers.md", "CallBackLater"), trial=("docs/workers.md", "TaskTrial"))
+async def test_the_task_that_calls_back_passes_its_trial(task, trial):
+    jobs, polls = iter(["j1"]), iter([False, True])
+    names = await evaluate(task, submit=lambda _: next(jobs), is_done=lambda _: next(polls))
+    assert (await evaluate(trial, **names))["result"].status == "COMPLETED"
+
+
+@given(
+    typed=("docs/typed-workflows.md", "@workflow"),
+    start=("docs/typed-workflows.md", "client.start"),
+)
+async def test_the_typed_workflow_is_the_examples_and_runs(client, typed, start):
+    module = example_module("typed/page.py")
+    names = await evaluate(typed, **module)
+    assert names["prepare_page"].definition == module["prepare_page"].definition
+    async with Worker(client, [each for each in names.values() if isinstance(each, Task)]):
+        assert (await evaluate(start, client=client, **names))["page"].title == "Metropolis"
+
+
+@given(test=("docs/typed-workflows.md", "Rehearsal"))
+def test_the_rehearsal_passes(test):
+    exec(test.text, names := example_module("typed/encode.py"))
+    names["test_a_failed_job_is_flagged"]()
+
+
+@given(script=("docs/rest-api.md", "curl"))
+async def test_curl_finishes_a_workflow(reader, client, script):
+    tool("curl")
+    reader.run(script)
+    assert await (await only_run(client, "workflowType = welcome")).result() == {"text": "hi"}
+
+
+@given(script=("docs/conductor.md", "stretto register"))
+def test_conductors_files_are_registered(reader, script):
+    shutil.copy(EXAMPLES / "title_setup/tasks.json", reader.folder / "task_definitions.json")
+    shutil.copy(EXAMPLES / "title_setup/workflow.json", reader.folder)
+    assert "Registered version 1 of title_setup" in reader.run(script)
+
+
+@given(
+    script=("docs/search.md", "stretto search"),
+    fragment=("docs/search.md", "client.search"),
+    retry=("docs/cli.md", "stretto retry"),
+)
+async def test_a_failed_run_is_found_and_retried(reader, client, script, fragment, retry):
+    failures = [OSError("disk full")]
+
+    def store():
+        if failures:
+            raise failures.pop()
+
+    order, definition = "order (7)", flow(with_rules(simple("store"), retryCount=0))
+    async with Worker(client, [Task("store", store)]):
+        run = await client.start(definition, {"movieId": 42}, correlation_id=order)
+        with pytest.raises(WorkflowFailed):
+            await run.result()
+        await only_run(client, "status = FAILED")
+        assert reader.run(script).count(run.id) >= 2
+        assert (await evaluate(fragment, client=client, order=order))["found"].total == 1
+
+        (reader.folder / "failed-ids.txt").write_text(run.id)
+        reader.run(retry)
+        assert await run.result() == {}
+
+
+@given(script=("docs/router.md", "STRETTO_NAMESPACE"))
+def test_a_namespace_is_used_as_it_is_behind_a_router(reader, script):
+    tool("curl")
+    printed = reader.run(script)
+    assert CARD in printed and '"name":"movie_card"' in printed
+
+
+@given(script=("docs/security.md", "stretto dev"))
+def test_a_token_opens_a_server(newcomer, script):
+    tool("curl")
+    assert '"name":"movie_card"' in newcomer.run(script)
+
+
+@given(script=("docs/telemetry.md", "stretto dev"))
+async def test_a_server_gives_traces_and_metrics(newcomer, script):
+    tool("curl")
+    with Collector() as collector:
+        endpoint = collector.environment()["OTEL_EXPORTER_OTLP_ENDPOINT"]
+        newcomer.ports |= {4318: endpoint.rpartition(":")[2], 9464: free_port()}
+        with newcomer.running(script) as process:
+            assert process.wait(120) == 0, newcomer.output
+            await eventually(collector.spans, 60)
+    assert CARD in newcomer.output and "stretto_workflows_started_total" in newcomer.output

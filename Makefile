@@ -2,7 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 DEMO_READY := .venv/.demo-ready
-INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt
+INSTALL = @echo "Installing $(1) into .venv"; \
+	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e $(1) || \
+	{ echo 'If a package did not build, docs/installing.md says what it needs.'; exit 1; }
 PROTOS := $(wildcard proto/stretto_proto/v1/*.proto)
 PROTOC = PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m grpc_tools.protoc -I proto $(PROTOS) \
 	--python_out=$(1) --grpc_python_out=$(1) --mypy_out=quiet:$(1) --mypy_grpc_out=quiet:$(1)
@@ -17,15 +19,13 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 $(READY): pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) -e '.[dev]' || { echo "If cassandra-driver did not build: it has no wheel for" \
-		"this Python. Install a C compiler and libev's headers, or delete .venv and name an" \
-		"older one: make PYTHON=python3.14"; exit 1; }
-	touch $@ $(DEMO_READY)
+	$(call INSTALL,'.[dev]')
+	@touch $@ $(DEMO_READY)
 
-# Without the tools and the cluster's drivers, which are slow to install and may need a compiler.
+# Without the tools and the cluster's drivers, which are slow to install and may not build.
 $(DEMO_READY): pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) -e .
-	touch $@
+	$(call INSTALL,.)
+	@touch $@
 
 demo: $(DEMO_READY)
 	@$(BIN)/python examples/title_setup/demo.py

@@ -1,10 +1,7 @@
 import json
-import os
 import re
 import subprocess
 import sys
-import sysconfig
-import venv
 from contextlib import contextmanager
 
 import psutil
@@ -13,10 +10,8 @@ from support.commands import (
     EXAMPLES,
     MOVIE,
     MOVIE_CARD,
-    ROOT,
     environment,
     on_terminal,
-    printed_json,
     stretto,
 )
 
@@ -69,23 +64,3 @@ def test_a_demo_that_is_stopped_halfway_leaves_nothing_behind(tmp_path):
     assert len(children) >= 3
     assert psutil.wait_procs(children, timeout=20)[1] == []
     assert list(tmp_path.iterdir()) == []
-
-
-def test_a_built_wheel_runs_a_workflow_outside_the_checkout(tmp_path):
-    def pip(*arguments):
-        subprocess.run([sys.executable, "-m", "pip", "--quiet", *arguments], check=True)
-
-    offline = ("--no-deps", "--no-index", "--disable-pip-version-check")
-    pip("wheel", *offline, "--no-build-isolation", "--wheel-dir", tmp_path, ROOT)
-    fresh = tmp_path / "venv"
-    venv.create(fresh, symlinks=True)
-    pip("--python", fresh / "bin/python", "install", *offline, *tmp_path.glob("*.whl"))
-    # Dependencies are borrowed, to need no network. Python does not follow the .pth files of a
-    # folder that is added this way, so the checkout stays out of reach.
-    [packages] = fresh.glob("lib/*/site-packages")
-    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
-    outside = {"cwd": tmp_path, "env": {"PYTHONPATH": ""}}
-    listing = stretto("-c", "import sys; print(*sys.path)", program=fresh / "bin/python", **outside)
-    assert os.fspath(ROOT / "workers") not in listing.stdout.split()
-    arguments = ("run", *MOVIE, "--input", '{"movieId": 7}')
-    assert printed_json(*arguments, program=fresh / "bin/stretto", **outside) == MOVIE_CARD

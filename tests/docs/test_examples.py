@@ -38,6 +38,8 @@ def given(**places):
 
 NOT_RUN_HERE = {
     ("README.md", "make demo"): "tests/cli runs the demo",
+    ("docs/installing.md", "both extras"): "it downloads packages",
+    ("docs/installing.md", "pip wheel"): "test_wheel.py builds and installs one",
     ("docs/custom-tasks.md", "pip install"): "tests/cli installs the package and runs it",
     ("docs/custom-tasks.md", "ControlTask"): "test_samples.py runs it",
     ("docs/storage.md", "StaticTable"): "tests/storage runs it on an archive",

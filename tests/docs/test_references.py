@@ -42,9 +42,10 @@ def test_the_readme_leads_to_every_page():
     assert set(ROOT.glob("docs/*.md")) - linked == set()
 
 
-def test_the_changelog_begins_with_this_version():
+def test_the_changelog_and_the_wheels_name_have_this_version():
     versions = re.findall(r"^## (\S+)", (ROOT / "CHANGELOG.md").read_text(), re.MULTILINE)
     assert versions[0] == PROJECT["project"]["version"]
+    assert f"stretto-{versions[0]}-py3" in (ROOT / "docs/installing.md").read_text()
 
 
 def test_the_readme_names_the_pythons_that_the_package_does():

@@ -1,4 +1,4 @@
-"""Connections and group commits.
+"""Reads and group commits.
 
 Statements run on the event loop, and only the commit, which waits for the disk, runs in a thread.
 The driver gives up the GIL for every row, so statements in a thread would each wait to win it
@@ -8,16 +8,12 @@ back from a busy loop.
 import asyncio
 import sqlite3
 import threading
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, asynccontextmanager, closing, suppress
-from pathlib import Path
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing, suppress
+from queue import SimpleQueue
 from typing import Any, NamedTuple, TypeVar
 
-from filelock import FileLock, Timeout
-
-from stretto_model.errors import StoreRefused, Unavailable
-from stretto_storage.sqlite.schema import check_format, migrate
+from stretto_model.errors import Unavailable
 
 T = TypeVar("T")
 Row = tuple[Any, ...]
@@ -30,14 +26,6 @@ class _Write(NamedTuple):
 
 
 _TURNS_BETWEEN_COMMITS = 3
-_WRITER_SETTINGS = """
-    PRAGMA journal_mode = WAL;
-    PRAGMA synchronous = FULL;
-    PRAGMA fullfsync = ON;  -- on macOS a plain fsync stops at the drive's cache
-    PRAGMA cache_size = -16384;
-    PRAGMA wal_autocheckpoint = 4000;
-    PRAGMA journal_size_limit = 67108864;
-"""
 
 
 class Database:
@@ -45,10 +33,11 @@ class Database:
         self._writer = writer
         # A second connection sees only what is committed, and never waits for the disk.
         self._reader = reader
-        self._thread = ThreadPoolExecutor(1, "sqlite-commit")
+        self._syncer: _Syncer | None = None
         self._waiting: list[_Write] = []
         self._flushing: asyncio.Task[None] | None = None
         self._is_committing = False
+        self.is_closed = False
 
     def read(self, query: str, parameters: Sequence[Any], max_bytes: int = 0) -> list[Row]:
         """With `max_bytes`, stops after the row that takes its blobs past that size."""
@@ -80,12 +69,12 @@ class Database:
         except sqlite3.Error as error:
             raise Unavailable(f"The store could not be read: {error}") from error
 
-    async def write(
+    def write(
         self,
         statements: Callable[[sqlite3.Connection], T],
         on_commit: Callable[[], None] | None = None,
-    ) -> T:
-        """Returns once on disk. Whatever piles up during one commit shares the next.
+    ) -> asyncio.Future[T]:
+        """Done once on disk. Whatever piles up during one commit shares the next.
 
         `on_commit` is called in the order of the writes, even if the caller has been cancelled.
         """
@@ -93,12 +82,14 @@ class Database:
         self._waiting.append(_Write(statements, on_commit, done))
         if self._flushing is None:
             self._flushing = asyncio.create_task(self._flush())
-        return await done
+        return done
 
     async def close(self) -> None:
+        self.is_closed = True
         if self._flushing:
             await self._flushing
-        self._thread.shutdown()
+        if self._syncer:
+            self._syncer.stop()
 
     async def _flush(self) -> None:
         try:
@@ -117,7 +108,9 @@ class Database:
         try:
             self._writer.execute("BEGIN IMMEDIATE")
             results = [write.statements(self._writer) for write in group]
-            await self._sync()
+            self._syncer = self._syncer or _Syncer(self._writer)
+            if failure := await self._syncer.commit():
+                raise failure
         except Exception as error:
             with suppress(sqlite3.Error):
                 self._writer.rollback()
@@ -126,9 +119,9 @@ class Database:
                 for write in group:
                     await self._commit([write])
             elif not group[0].done.done():
-                failure = Unavailable(f"The store could not be written: {error}")
-                failure.__cause__ = error
-                group[0].done.set_exception(failure)
+                refusal = Unavailable(f"The store could not be written: {error}")
+                refusal.__cause__ = error
+                group[0].done.set_exception(refusal)
             return
         for (_, on_commit, done), result in zip(group, results, strict=True):
             if on_commit:
@@ -136,66 +129,40 @@ class Database:
             if not done.done():
                 done.set_result(result)
 
-    def _sync(self) -> asyncio.Future[None]:
-        def commit() -> None:
-            begun.release()
-            self._writer.commit()
 
-        begun = threading.Lock()
-        begun.acquire()
-        synced = asyncio.get_running_loop().run_in_executor(self._thread, commit)
+class _Syncer:
+    """The thread that waits for the disk. An executor would cost each commit two more futures."""
+
+    def __init__(self, writer: sqlite3.Connection) -> None:
+        self._writer = writer
+        self._loop = asyncio.get_running_loop()
+        self._asked: SimpleQueue[asyncio.Future[Exception | None] | None] = SimpleQueue()
+        self._begun = threading.Lock()
+        self._begun.acquire()
+        self._thread = threading.Thread(target=self._serve, name="sqlite-commit", daemon=True)
+        self._thread.start()
+
+    def commit(self) -> asyncio.Future[Exception | None]:
+        self._asked.put(synced := self._loop.create_future())
         # Hands the thread the GIL. A busy loop would keep it until it had nothing left to do.
-        begun.acquire()
+        self._begun.acquire()
         return synced
 
+    def stop(self) -> None:
+        self._asked.put(None)
+        self._thread.join()
 
-@asynccontextmanager
-async def open_database(folder: Path) -> AsyncIterator[Database]:
-    with ExitStack() as stack:
-        database = _open(folder, stack)
-        try:
-            yield database
-        finally:
-            await database.close()
-
-
-@asynccontextmanager
-async def read_database(folder: Path) -> AsyncIterator[Database]:
-    """For a process other than the folder's server. Writes fail."""
-    path = Path.cwd() / folder / "stretto.db"
-    with ExitStack() as stack:
-        try:
-            reader = sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, isolation_level=None)
-            check_format(stack.enter_context(closing(reader)), path)
-        except sqlite3.Error as error:
-            raise StoreRefused(f"{path} cannot be read: {error}. Check the data folder.") from error
-        yield Database(reader, reader)
+    def _serve(self) -> None:
+        while synced := self._asked.get():
+            failure = None
+            self._begun.release()
+            try:
+                self._writer.commit()
+            except Exception as error:
+                failure = error
+            self._loop.call_soon_threadsafe(_settle, synced, failure)
 
 
-def _open(folder: Path, stack: ExitStack) -> Database:
-    path = folder / "stretto.db"
-
-    def connect() -> sqlite3.Connection:
-        # No busy wait: it would stall the event loop behind some other program's lock.
-        connection = sqlite3.connect(
-            path, timeout=0.1, isolation_level=None, check_same_thread=False
-        )
-        return stack.enter_context(closing(connection))
-
-    try:
-        # Payloads are nobody else's business.
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        stack.enter_context(FileLock(folder / "lock", timeout=0))
-        writer = connect()
-        version = check_format(writer, path)
-        writer.executescript(_WRITER_SETTINGS)
-        migrate(writer, version)
-        return Database(writer, connect())
-    except Timeout:
-        raise StoreRefused(
-            f"Another server is using {folder}. Stop it, or choose another data folder."
-        ) from None
-    except (OSError, sqlite3.Error) as error:
-        raise StoreRefused(
-            f"{path} cannot be opened: {error}. Mend that, or choose another data folder."
-        ) from error
+def _settle(synced: asyncio.Future[Exception | None], failure: Exception | None) -> None:
+    if not synced.done():
+        synced.set_result(failure)

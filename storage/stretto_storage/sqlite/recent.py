@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 from stretto_model.keys import RunKey, TaskAddress
 from stretto_model.records import Outcome, Progress, Run, TaskRow
-from stretto_model.steps import Writes
+from stretto_model.steps import Step, Writes
 
 _RUNS = 1_000
 _ROWS_PER_RUN = 16
@@ -32,11 +32,11 @@ class RecentRows:
     def __init__(self) -> None:
         self._runs: OrderedDict[RunKey, _Recent] = OrderedDict()
 
-    def header(self, run: RunKey) -> bytes | None:
-        return self._runs.get(run, _NOTHING).header
+    def headers(self, runs: Iterable[RunKey]) -> list[bytes | None]:
+        return [self._runs.get(run, _NOTHING).header for run in runs]
 
-    def record(self, run: RunKey) -> Run | None:
-        return self._runs.get(run, _NOTHING).record
+    def records(self, runs: Iterable[RunKey]) -> list[Run | None]:
+        return [self._runs.get(run, _NOTHING).record for run in runs]
 
     def note(self, run: RunKey, name: str) -> bytes | None:
         return self._runs.get(run, _NOTHING).notes.get(name)
@@ -51,13 +51,21 @@ class RecentRows:
             for address in addresses
         ]
 
-    def add_step(self, run: RunKey, writes: Writes) -> None:
-        recent = self._runs.pop(run, None) or _Recent()
+    def add_steps(self, steps: Iterable[Step]) -> None:
+        for step in steps:
+            if step.writes:
+                self._add_step(step.run, step.writes)
+
+    def _add_step(self, run: RunKey, writes: Writes) -> None:
         if writes.deleted:
+            self._runs.pop(run, None)
             return
-        self._runs[run] = recent
-        if len(self._runs) > _RUNS:
-            self._runs.popitem(last=False)
+        if recent := self._runs.get(run):
+            self._runs.move_to_end(run)
+        else:
+            self._runs[run] = recent = _Recent()
+            if len(self._runs) > _RUNS:
+                self._runs.popitem(last=False)
         recent.header = writes.header if len(writes.header) <= _LARGEST_VALUE else None
         if writes.notes:
             # Only this step's, which keeps them few.

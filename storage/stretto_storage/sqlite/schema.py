@@ -37,6 +37,7 @@ _MIGRATIONS = [
     CREATE TABLE logs (
         namespace TEXT, run TEXT, key TEXT, number INTEGER, line BLOB NOT NULL,
         PRIMARY KEY (namespace, run, key, number));
+    CREATE TABLE journal (position INTEGER PRIMARY KEY, cells BLOB NOT NULL);
     CREATE TABLE changes (position INTEGER PRIMARY KEY, batch BLOB NOT NULL);
     """
 ]

@@ -1,0 +1,78 @@
+"""Opens a data folder's store, for its server or for a reader."""
+
+import sqlite3
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager, closing, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from stretto_model.errors import StoreRefused, Unavailable
+from stretto_storage.sqlite.database import Database
+from stretto_storage.sqlite.journal import file_journal
+from stretto_storage.sqlite.schema import check_format, migrate
+
+_WRITER_SETTINGS = """
+    PRAGMA journal_mode = WAL;
+    PRAGMA synchronous = FULL;
+    PRAGMA fullfsync = ON;  -- on macOS a plain fsync stops at the drive's cache
+    PRAGMA cache_size = -16384;
+    PRAGMA wal_autocheckpoint = 4000;
+    PRAGMA journal_size_limit = 67108864;
+"""
+
+
+@asynccontextmanager
+async def open_database(folder: Path) -> AsyncIterator[Database]:
+    with ExitStack() as stack:
+        database = _open(folder, stack)
+        try:
+            await database.write(file_journal)
+            yield database
+        finally:
+            # For readers' sake. What fails here is filed at the next start.
+            with suppress(Unavailable):
+                await database.write(file_journal)
+            await database.close()
+
+
+@asynccontextmanager
+async def read_database(folder: Path) -> AsyncIterator[Database]:
+    """For a process other than the folder's server. Writes fail, and the journal is unseen."""
+    path = Path.cwd() / folder / "stretto.db"
+    with ExitStack() as stack:
+        try:
+            reader = sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, isolation_level=None)
+            check_format(stack.enter_context(closing(reader)), path)
+        except sqlite3.Error as error:
+            raise StoreRefused(f"{path} cannot be read: {error}. Check the data folder.") from error
+        yield Database(reader, reader)
+
+
+def _open(folder: Path, stack: ExitStack) -> Database:
+    path = folder / "stretto.db"
+
+    def connect() -> sqlite3.Connection:
+        # No busy wait: it would stall the event loop behind some other program's lock.
+        connection = sqlite3.connect(
+            path, timeout=0.1, isolation_level=None, check_same_thread=False
+        )
+        return stack.enter_context(closing(connection))
+
+    try:
+        # Payloads are nobody else's business.
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        stack.enter_context(FileLock(folder / "lock", timeout=0))
+        writer = connect()
+        version = check_format(writer, path)
+        writer.executescript(_WRITER_SETTINGS)
+        migrate(writer, version)
+        return Database(writer, connect())
+    except Timeout:
+        raise StoreRefused(
+            f"Another server is using {folder}. Stop it, or choose another data folder."
+        ) from None
+    except (OSError, sqlite3.Error) as error:
+        raise StoreRefused(
+            f"{path} cannot be opened: {error}. Mend that, or choose another data folder."
+        ) from error

@@ -115,7 +115,7 @@ MOVES = {
     terminate: 4,
     delete: 0.5,
     skip: 5,
-    signal_early: 1,
+    signal_early: 6,
     steer_a_child: 4,
     lambda client: client.start(): 1,
 }

@@ -24,6 +24,8 @@ from stretto_storage.cassandra.headers import (
     Summary,
     decode_envelope,
     decode_summary,
+    have_their_rows,
+    receipt_for,
     row_cells,
 )
 from stretto_storage.cassandra.open_index import OpenIndex
@@ -105,13 +107,16 @@ class Committer:
         found = await self._cells.read(
             [(Table.HEADERS, hold.home, key) for hold in holds for key in _CLAIMING]
         )
-        winners, stored, summaries = (found[at :: len(_CLAIMING)] for at in range(3))
+        winners, stored, marks = (found[at :: len(_CLAIMING)] for at in range(3))
+        homes = [hold.home for hold in holds]
         bodies = [header and header[PREFIX_BYTES:] for header in stored]
-        headers = await unpack(self._cells, bodies, [hold.home for hold in holds])
+        headers = await unpack(self._cells, bodies, homes)
+        summaries = [decode_summary(mark) if mark else None for mark in marks]
+        shown = await have_their_rows(self._cells, homes, summaries)
         claims: dict[RunKey, Claim] = {}
         again: list[tuple[_Hold, Envelope]] = []
-        for lease, hold, winner, header, summary in zip(
-            leases, holds, winners, headers, summaries, strict=True
+        for lease, hold, winner, header, summary, has_rows in zip(
+            leases, holds, winners, headers, summaries, shown, strict=True
         ):
             if winner != hold.id:
                 lease.token = max(lease.token, int.from_bytes((winner or b"")[:8]))
@@ -120,7 +125,7 @@ class Committer:
             if header is None:
                 continue
             envelope = decode_envelope(header)
-            hold.summary = decode_summary(summary) if summary else None
+            hold.summary = summary if has_rows else None
             claim.header = envelope.summary.state
             if lease.interrupted or hold.summary != envelope.summary:
                 claim.unfinished = envelope.effects
@@ -143,8 +148,11 @@ class Committer:
         opening = None
         if writes.open:
             opening = (before and before.opening) or Opening(self._index.partition(), writes.number)
-        summary = Summary(writes.number, writes.header, writes.wake_at, opening)
-        return Envelope(summary, row_cells(hold.home, writes, spill), step.effects)
+        rows = row_cells(hold.home, writes, spill)
+        # A receipt saves a write now and costs the next claimant a read, so it suits a kept claim.
+        receipt = receipt_for(hold.home, rows) if hold.writes and opening else None
+        summary = Summary(writes.number, writes.header, writes.wake_at, opening, receipt)
+        return Envelope(summary, rows, step.effects)
 
     async def _propose(
         self, proposals: Sequence[tuple[_Hold, Envelope | None]], spill: Spill
@@ -190,7 +198,8 @@ class Committer:
             summary = envelope.summary
             mark = Cell(Table.HEADERS, hold.home, layout.SUMMARY, encode(summary))
             for cell in (*envelope.cells, mark):
-                (last if cell.table is Table.HEADERS else first).append((cell, summary.number))
+                vouches = cell.table is Table.HEADERS and not summary.receipt
+                (last if vouches else first).append((cell, summary.number))
             if summary.opening and summary.opening.step == summary.number:
                 opened.append((hold.home, summary.opening))
             elif self._index.lists_every_write and _is_unlisted(hold, summary):

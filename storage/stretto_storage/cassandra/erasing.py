@@ -33,7 +33,7 @@ async def note_names(cells: Cells, run_home: str) -> AsyncIterator[list[str]]:
     """All of a run's, found as erasing finds them."""
     async for page in _pages(cells, Table.NOTES, run_home):
         yield [name for name, _ in page]
-    [(summary, _)] = await read_summaries(cells, [run_home])
+    [summary] = await read_summaries(cells, [run_home])
     seen: set[str] = set()
     for step in range(0, summary.number + 1 if summary else 0, layout.STEPS_PER_JOURNAL_BUCKET):
         async for page in _pages(cells, Table.JOURNAL, layout.journal_partition(run_home, step)):

@@ -1,5 +1,8 @@
 """A step as one cell: the run's new state, with the rows to write and the effects to carry out."""
 
+from collections.abc import Sequence
+from hashlib import blake2b
+
 from msgspec import Struct, msgpack
 
 from stretto_model.steps import Effects, Writes
@@ -14,6 +17,8 @@ INLINE_HEADER_BYTES = 256 * 1024
 # Read repair spreads only the cells that were read. A summary must not spread without the record
 # that was written with it, so whoever reads the one reads both.
 SUMMARY_KEYS = (layout.SUMMARY, layout.RECORD)
+# So that they travel in one statement, and are cheap to check.
+_RECEIPT_CELLS = 8
 
 
 class Opening(Struct, frozen=True, array_like=True, gc=False):
@@ -24,13 +29,25 @@ class Opening(Struct, frozen=True, array_like=True, gc=False):
     step: int
 
 
+class Receipt(Struct, array_like=True, gc=False):
+    """A few cells of a run's home partition: their tables and keys, and a digest of their values."""
+
+    spots: list[tuple[Table, str]]
+    digest: bytes
+
+
 class Summary(Struct, array_like=True, gc=False):
-    """Written last of a step's rows, so it also shows that they are all there."""
+    """Written last of a step's rows, so it also shows that they are all there.
+
+    One with a receipt was written with its rows instead. If that write reached a single replica,
+    read repair may have spread the summary alone, so it shows nothing until they have been read.
+    """
 
     number: int
     state: bytes
     wake_at: int | None
     opening: Opening | None
+    receipt: Receipt | None = None
 
 
 class Envelope(Struct, array_like=True):
@@ -43,17 +60,54 @@ decode_summary = msgpack.Decoder(Summary).decode
 decode_envelope = msgpack.Decoder(Envelope).decode
 
 
-async def read_summaries(cells: Cells, homes: list[str]) -> list[tuple[Summary | None, int | None]]:
+async def read_summaries(cells: Cells, homes: Sequence[str]) -> list[Summary | None]:
+    found = await cells.read([(Table.HEADERS, home, key) for home in homes for key in SUMMARY_KEYS])
+    return [decode_summary(each) if each else None for each in found[:: len(SUMMARY_KEYS)]]
+
+
+async def read_wakes(cells: Cells, homes: Sequence[str]) -> list[tuple[Summary | None, int | None]]:
     """With when each run needs a step: at once, if its header is ahead of its rows."""
     keys = (layout.NUMBER, *SUMMARY_KEYS)
     found = await cells.read([(Table.HEADERS, home, key) for home in homes for key in keys])
+    summaries = [decode_summary(each) if each else None for each in found[1 :: len(keys)]]
+    shown = await have_their_rows(cells, homes, summaries)
     states: list[tuple[Summary | None, int | None]] = []
-    for number, stored in zip(found[:: len(keys)], found[1 :: len(keys)], strict=True):
-        summary = decode_summary(stored) if stored else None
+    for number, summary, has_rows in zip(found[:: len(keys)], summaries, shown, strict=True):
         ahead = int.from_bytes((number or b"")[PREFIX_BYTES:]) > (summary.number if summary else 0)
         wake_at = summary.wake_at if summary else None
-        states.append((summary, 0 if ahead else wake_at))
+        states.append((summary, 0 if ahead or not has_rows else wake_at))
     return states
+
+
+def receipt_for(run_home: str, rows: Sequence[Cell]) -> Receipt | None:
+    """None unless they can share a mutation with the summary. Clients check no record's receipt."""
+    if 0 < len(rows) <= _RECEIPT_CELLS and all(
+        cell.partition == run_home and cell.table is not Table.HEADERS for cell in rows
+    ):
+        spots = [(cell.table, cell.key) for cell in rows]
+        return Receipt(spots, _digest([cell.value or None for cell in rows]))
+    return None
+
+
+async def have_their_rows(
+    cells: Cells, homes: Sequence[str], summaries: Sequence[Summary | None]
+) -> list[bool]:
+    """Checks the receipts. Reading the rows also leaves them on a quorum."""
+    receipts = [summary.receipt if summary else None for summary in summaries]
+    spots = [
+        (table, home, key)
+        for home, receipt in zip(homes, receipts, strict=True)
+        if receipt
+        for table, key in receipt.spots
+    ]
+    values = iter(await cells.read(spots) if spots else ())
+    return [
+        not each or each.digest == _digest([next(values) for _ in each.spots]) for each in receipts
+    ]
+
+
+def _digest(values: list[bytes | None]) -> bytes:
+    return blake2b(encode(values), digest_size=8).digest()
 
 
 def row_cells(run_home: str, writes: Writes, spill: Spill) -> list[Cell]:

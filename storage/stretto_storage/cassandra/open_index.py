@@ -12,7 +12,7 @@ from stretto_model.clock import Clock
 from stretto_model.keys import RunKey
 from stretto_storage.cassandra import layout
 from stretto_storage.cassandra.cells import Cell, Cells, Table
-from stretto_storage.cassandra.headers import Opening, read_summaries
+from stretto_storage.cassandra.headers import Opening, read_wakes
 from stretto_storage.ports import OpenRun
 
 SHARDS = 64
@@ -92,7 +92,7 @@ class OpenIndex:
 
     async def _still_open(self, bucket: str, entries: list[str]) -> list[OpenRun]:
         homes = [entry.partition(" ")[0] for entry in entries]
-        states = await read_summaries(self._cells, homes)
+        states = await read_wakes(self._cells, homes)
         runs, ended = [], []
         for entry, (summary, wake_at) in zip(entries, states, strict=True):
             home, _, step = entry.partition(" ")

@@ -13,7 +13,7 @@ from stretto_model.steps import Erasure, Step
 from stretto_storage.cassandra import erasing, layout
 from stretto_storage.cassandra.cells import Cell, Cells, Table
 from stretto_storage.cassandra.commits import Committer
-from stretto_storage.cassandra.headers import read_summaries
+from stretto_storage.cassandra.headers import read_summaries, read_wakes
 from stretto_storage.cassandra.open_index import SHARDS, Horizon, OpenIndex
 from stretto_storage.cassandra.values import Spill, attachment, unpack, unpacked_size
 from stretto_storage.codec import decode_log_line, decode_row, decode_run, encode
@@ -46,11 +46,11 @@ class CassandraRunStore:
         return await self._committer.commit(steps)
 
     async def read_headers(self, runs: Sequence[RunKey]) -> list[bytes | None]:
-        states = await read_summaries(self._cells, [layout.home(run) for run in runs])
-        return [summary.state if summary else None for summary, _ in states]
+        summaries = await read_summaries(self._cells, [layout.home(run) for run in runs])
+        return [summary.state if summary else None for summary in summaries]
 
     async def read_wake_ats(self, runs: Sequence[RunKey]) -> list[int | None]:
-        states = await read_summaries(self._cells, [layout.home(run) for run in runs])
+        states = await read_wakes(self._cells, [layout.home(run) for run in runs])
         return [wake_at for _, wake_at in states]
 
     async def read_runs(self, runs: Sequence[RunKey]) -> list[Run | None]:

@@ -2,43 +2,13 @@ from itertools import count
 
 import pytest
 
-from stretto_model.clock import now_ms
 from stretto_model.keys import Place, RunKey, TaskAddress
 from stretto_model.limits import MAX_LOG_LINES
 from stretto_model.messages import Signal
-from stretto_model.policy import Policy
-from stretto_model.records import Kind, LogLine, Outcome, Progress, Run, Task
+from stretto_model.records import LogLine, Outcome
 from stretto_model.statuses import TaskStatus, WorkflowStatus
 from stretto_model.steps import Effects, Erasure, Step, Writes
-
-STARTED_AT = now_ms()
-
-
-def a_task(seq, place=None, input=b"{}"):
-    place = place or Place(seq)
-    return Task(
-        place.key(),
-        seq,
-        place,
-        Kind.WORKER,
-        "ref",
-        "name",
-        "type",
-        input,
-        1,
-        "flow",
-        "",
-        0,
-        Policy(),
-    )
-
-
-def a_run(status=WorkflowStatus.RUNNING):
-    return Run("flow", 1, "digest", status, "", 0, STARTED_AT)
-
-
-def running(token="token"):
-    return Progress(True, 1, token, "worker", "holder", 2, 2)
+from support.records import a_run, a_task, running
 
 
 @pytest.fixture

@@ -30,7 +30,7 @@ class Opening(Struct, frozen=True, array_like=True, gc=False):
 
 
 class Receipt(Struct, array_like=True, gc=False):
-    """A few cells of a run's home partition: their tables and keys, and a digest of their values."""
+    """A few cells of a run's home partition: their tables and keys, and their values' digest."""
 
     spots: list[tuple[Table, str]]
     digest: bytes

@@ -1,4 +1,4 @@
-"""The change log as a table of the store's file, with a row for each batch of writes.
+"""The change log as a table of the store's file, with a row for each filing of the journal.
 
 Only the server writes that file, so consumers keep their positions in a file of their own.
 """

@@ -1,0 +1,36 @@
+"""Records to hand to a run store."""
+
+from stretto_model.clock import now_ms
+from stretto_model.keys import Place
+from stretto_model.policy import Policy
+from stretto_model.records import Kind, Progress, Run, Task
+from stretto_model.statuses import WorkflowStatus
+
+STARTED_AT = now_ms()
+
+
+def a_task(seq, place=None, input=b"{}"):
+    place = place or Place(seq)
+    return Task(
+        place.key(),
+        seq,
+        place,
+        Kind.WORKER,
+        "ref",
+        "name",
+        "type",
+        input,
+        1,
+        "flow",
+        "",
+        0,
+        Policy(),
+    )
+
+
+def a_run(status=WorkflowStatus.RUNNING):
+    return Run("flow", 1, "digest", status, "", 0, STARTED_AT)
+
+
+def running(token="token"):
+    return Progress(True, 1, token, "worker", "holder", 2, 2)

@@ -32,9 +32,14 @@ class BlueprintCache:
             _CACHED_NODES, lambda blueprint: len(blueprint.nodes) + _OVERHEAD_IN_NODES
         )
         self._compiling: dict[tuple[str, str], asyncio.Task[Blueprint]] = {}
+        self._last_key = ("", "")
+        self._last: Blueprint | None = None
 
     def cached(self, namespace: str, digest: str) -> Blueprint | None:
-        return self._compiled.get((namespace, digest))
+        # Every step asks, mostly for the same one, and the cache's bookkeeping is slow.
+        if (key := (namespace, digest)) != self._last_key or self._last is None:
+            self._last_key, self._last = key, self._compiled.get(key)
+        return self._last
 
     async def get(self, namespace: str, digest: str) -> Blueprint:
         key = (namespace, digest)

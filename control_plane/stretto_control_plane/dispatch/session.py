@@ -4,6 +4,7 @@ import asyncio
 import secrets
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import count
 
 from msgspec import Struct
 
@@ -179,7 +180,7 @@ class Session:
         self._has_outbox.set()
 
     async def _deliver(self) -> None:
-        ticket, taker = self._ticket, self.taker
+        ticket, taker, batches = self._ticket, self.taker, count()
         while self._abandoned is None:
             ticket.woken.clear()
             if self.superseded:
@@ -191,7 +192,7 @@ class Session:
                 self._in_doubt = False
                 await self._reconcile()
             if leased := await self._lease():
-                token = secrets.token_hex(8)
+                token = f"{self.stream}{next(batches):x}"
                 self._send(
                     await self._handover.deliver(taker, leased, token, leased_by=taker.holder)
                 )

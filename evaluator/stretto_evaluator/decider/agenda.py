@@ -33,11 +33,15 @@ _REVIEW = {Kind.JOIN: join.review, Kind.EXCLUSIVE_JOIN: join.review, Kind.LOOP: 
 def look_at(draft: Draft, keys: list[str]) -> Reading[None]:
     """The tasks that were signalled."""
     yield from draft.load(keys)
-    rows = [row for key in keys if (row := draft.rows[key]) and not row.sealed]
-    if any(row.task.child_id for row in rows):
+    rows, has_children = [], False
+    for key in keys:
+        if (row := draft.rows[key]) and not row.sealed:
+            rows.append(row)
+            has_children = has_children or bool(row.task.child_id)
+    if has_children:
         yield from child.load(draft, rows)
     for row in rows:
-        if draft.advancing and (not draft.has_room or len(draft.header.agenda) >= SLICE):
+        if (not draft.has_room or len(draft.header.agenda) >= SLICE) and draft.advancing:
             draft.signal(row.task.key)
         elif not row.sealed:
             yield from _review(draft, row)

@@ -6,7 +6,7 @@ from stretto_evaluator.blueprint import Blueprint
 from stretto_evaluator.decider import agenda, announcing, commands, errands, existence
 from stretto_evaluator.decider.draft import Draft
 from stretto_evaluator.decider.gate import decide_gate
-from stretto_evaluator.decider.header import decode_header
+from stretto_evaluator.decider.header import blueprint_in, decode_header
 from stretto_model.commands import Start, Stop
 from stretto_model.errors import InvalidArgument, StrettoError, no_such_run
 from stretto_model.keys import GATE, RunKey
@@ -20,7 +20,7 @@ def blueprint_needed(key: RunKey, header: bytes | None, signals: Sequence[Signal
     if key.id.startswith(GATE):
         return ""
     if header:
-        return decode_header(header).run.blueprint
+        return blueprint_in(header)
     first = _first_start(signals)
     return first.run.blueprint if first else ""
 

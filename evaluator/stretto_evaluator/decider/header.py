@@ -142,6 +142,21 @@ class Header(Struct, array_like=True, omit_defaults=True):
     announced: tuple[int, WorkflowStatus] | None = None
 
 
+class _RunBeginning(Struct, array_like=True, gc=False):
+    name: str
+    version: int
+    blueprint: str
+
+
+class _HeaderBeginning(Struct, array_like=True, gc=False):
+    run: _RunBeginning
+
+
+def blueprint_in(header: bytes) -> str:
+    """Skips the rest, which is cheaper than decoding it."""
+    return _decode_beginning(header).run.blueprint
+
+
 def progress_of(key: RunKey, header: Header) -> RunUpdate:
     status, finished = header.run.status, header.finished_tasks
     # The total includes every case of a switch.
@@ -151,3 +166,4 @@ def progress_of(key: RunKey, header: Header) -> RunUpdate:
 
 encode_header = msgpack.Encoder().encode
 decode_header = msgpack.Decoder(Header).decode
+_decode_beginning = msgpack.Decoder(_HeaderBeginning).decode

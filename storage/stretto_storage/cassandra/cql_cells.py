@@ -1,7 +1,9 @@
 """Cells on real Cassandra. A statement costs far more than a row in it, so both are grouped."""
 
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any, Self, TypeVar
 
 from cassandra.query import BatchStatement, BatchType, BoundStatement
@@ -21,6 +23,8 @@ _CHUNKS_AT_ONCE = 16
 _PARTITIONS_PER_WRITE = 10
 _SHARED_WRITE_BYTES = 4_800
 _CELL_OVERHEAD_BYTES = 64
+_KNOWN_PARTITIONS = 4_096
+_REPLICAS_SECONDS = 10
 
 _QUERIES = {
     "read": "SELECT p, k, v FROM {} WHERE p IN ? AND k IN ?",
@@ -42,6 +46,7 @@ class CqlCells:
     def __init__(self, connection: Connection, prepared: dict[tuple[str, Table], Any]) -> None:
         self._connection = connection
         self._prepared = prepared
+        self._known_replicas = lru_cache(_KNOWN_PARTITIONS)(self._find_replicas)
 
     @classmethod
     async def prepare(cls, connection: Connection) -> Self:
@@ -128,6 +133,10 @@ class CqlCells:
         return results
 
     def _replicas(self, partition: str) -> frozenset[Any]:
+        # An answer that is out of date costs only a forwarded statement.
+        return self._known_replicas(partition, int(time.monotonic()) // _REPLICAS_SECONDS)
+
+    def _find_replicas(self, partition: str, _period: int) -> frozenset[Any]:
         metadata = self._connection.session.cluster.metadata
         return frozenset(
             metadata.get_replicas(self._connection.settings.keyspace, partition.encode())

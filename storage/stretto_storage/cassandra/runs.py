@@ -8,10 +8,10 @@ from stretto_model.clock import Clock, now_ms
 from stretto_model.keys import RunKey, TaskAddress
 from stretto_model.limits import MAX_LOG_LINES
 from stretto_model.payloads import BATCH_BYTES
-from stretto_model.records import LogLine, Outcome, Progress, Run, TaskRow
+from stretto_model.records import OUTPUT_NOTE, LogLine, Outcome, Progress, Run, TaskRow
 from stretto_model.steps import Erasure, Step
 from stretto_storage.cassandra import erasing, layout
-from stretto_storage.cassandra.cells import Cell, Cells, Table
+from stretto_storage.cassandra.cells import Cell, Cells, Spot, Table
 from stretto_storage.cassandra.commits import Committer
 from stretto_storage.cassandra.headers import read_summaries, read_wakes
 from stretto_storage.cassandra.open_index import SHARDS, Horizon, OpenIndex
@@ -38,6 +38,7 @@ class CassandraRunStore:
         self._committer = Committer(cells, self._index, noise)
         # Each waiting caller asks for its own.
         self._records = Pile[RunKey, bytes | None](self._read_records)
+        self._outputs = Pile[Spot, bytes | None](cells.read)
 
     async def claim(self, leases: Sequence[Lease]) -> list[Claim | None]:
         return await self._committer.claim(leases)
@@ -63,7 +64,9 @@ class CassandraRunStore:
     async def read_notes(self, notes: Sequence[tuple[RunKey, str]]) -> list[bytes | None]:
         homes = [layout.home(run) for run, _ in notes]
         spots = [layout.note_spot(home, name) for home, (_, name) in zip(homes, notes, strict=True)]
-        return await unpack(self._cells, await self._cells.read(spots), homes)
+        is_a_callers = len(notes) == 1 and notes[0][1] == OUTPUT_NOTE
+        packed = await (self._outputs.add(spots) if is_a_callers else self._cells.read(spots))
+        return await unpack(self._cells, packed, homes)
 
     async def all_notes(self, run: RunKey) -> AsyncIterator[list[tuple[str, bytes]]]:
         async for names in erasing.note_names(self._cells, layout.home(run)):

@@ -1,0 +1,75 @@
+"""A data folder and a keyspace, each as one file. Neither needs to know what the store holds."""
+
+import lzma
+import tarfile
+
+from stretto_storage.cassandra.connection import connect
+
+_SCHEMA_SECONDS = 120
+
+
+def pack_folder(folder, file):
+    def anonymous(entry):
+        if not entry.name.endswith(".lock"):
+            return entry.replace(uid=0, gid=0, uname="", gname="", mtime=0, deep=False)
+        return None
+
+    with tarfile.open(file, "w:xz") as archive:
+        archive.add(folder, ".", filter=anonymous)
+
+
+def unpack_folder(file, folder):
+    with tarfile.open(file) as archive:
+        archive.extractall(folder, filter="data")
+
+
+async def dump_keyspace(settings, file):
+    """As CQL that names no keyspace, a statement a line."""
+    async with connect(settings) as connection:
+        session, name = connection.session, settings.keyspace
+        session.set_keyspace(name)
+        tables = session.cluster.metadata.keyspaces[name].tables.values()
+        lines = [table.as_cql_query().replace(f" {name}.", " ", 1) for table in tables]
+        for table in tables:
+            lines += _writes(session, table)
+    file.write_bytes(lzma.compress("".join(f"{line};\n" for line in lines).encode()))
+
+
+async def restore_keyspace(file, settings):
+    async with connect(settings) as connection:
+        session, name = connection.session, settings.keyspace
+        replication = {"class": "NetworkTopologyStrategy", **settings.replication}
+        session.execute(
+            f"CREATE KEYSPACE {name} WITH replication = {replication}", timeout=_SCHEMA_SECONDS
+        )
+        session.set_keyspace(name)
+        writes = []
+        for line in lzma.decompress(file.read_bytes()).decode().split(";\n")[:-1]:
+            if line.startswith("CREATE"):
+                session.execute(line, timeout=_SCHEMA_SECONDS)
+            else:
+                writes.append(line)
+        await connection.execute(writes)
+
+
+def _writes(session, table):
+    """One for each cell, with its timestamp: that decides which of two writes stands."""
+    keys = [column.name for column in table.primary_key]
+    listed, encode = ", ".join(keys), session.encoder.cql_encode_all_types
+    others = [column for column in table.columns.values() if column.name not in keys]
+    if not others:
+        for row in session.execute(f"SELECT {listed} FROM {table.name}"):
+            yield f"INSERT INTO {table.name} ({listed}) VALUES ({', '.join(map(encode, row))})"
+    for column in others:
+        name, is_counter = column.name, column.cql_type == "counter"
+        stamp = name if is_counter else f"WRITETIME({name})"
+        for *key, value, at in session.execute(
+            f"SELECT {listed}, {name}, {stamp} FROM {table.name}"
+        ):
+            if value is None:
+                continue
+            where = " AND ".join(f"{k} = {encode(v)}" for k, v in zip(keys, key, strict=True))
+            change = f"USING TIMESTAMP {at} SET {name} = {encode(value)}"
+            if is_counter:
+                change = f"SET {name} = {name} + {value}"
+            yield f"UPDATE {table.name} {change} WHERE {where}"

@@ -1,0 +1,97 @@
+"""Opens every store that a version has left in stored/, and finishes its runs."""
+
+import pytest
+from msgspec import json, structs
+
+from formats import dumps, manifest
+from rest.caller import Caller
+from stretto import Worker, WrongState, current_task, task
+from stretto_cli.cluster import cluster_backends
+from stretto_proto.v1.tasks_pb2 import Delivery
+from stretto_storage.cassandra import migrate
+from support.processes import dev_server, free_port
+from support.services import unique
+from support.stage import Stage, staged
+from support.waiting import eventually
+
+every_fixture = pytest.mark.parametrize(
+    "fixture", sorted(manifest.STORED.iterdir()), ids=lambda folder: folder.name
+)
+
+
+def manifest_of(store):
+    return json.decode(manifest.manifest_path(store).read_bytes(), type=manifest.Manifest)
+
+
+async def read_and_finish(stage, stored):
+    client, executed = stage.client, set()
+    assert await manifest.definitions(client) == stored.definitions
+    for name, left in stored.runs.items():
+        found = await manifest.ended_tasks(client.run(left.id))
+        assert left.ended_tasks.items() <= found.items(), name
+        if left.needs:
+            await getattr(client.run(left.id), left.needs)()
+        if left.held:
+            delivery = Delivery(task_id=left.held[0], token=left.held[1])
+            assert await stage.report(delivery, left.output) == "ACCEPTED"
+
+    async def double(n):
+        executed.add(current_task().task_id)
+        return manifest.doubled(n)
+
+    async def have_ended():
+        for name, left in stored.runs.items():
+            run = await client.run(left.id).info(payloads=True)
+            assert (run.status, run.output or None) == (left.ends, left.output), name
+        return True
+
+    async with Worker(client, [task(name)(double) for name in stored.task_types]):
+        await eventually(have_ended)
+        assert await client.execute("keyed", {"n": 5}) == {"n": 20}
+    assert not executed & {each for left in stored.runs.values() for each in left.ended_tasks}
+    again = await client.start("keyed", version=1, idempotency_key="key")
+    assert again.id == stored.runs["completed"].id
+
+
+@every_fixture
+async def test_a_stored_data_folder_is_opened_finished_searched_and_archived(fixture, tmp_path):
+    dumps.unpack_folder(fixture / manifest.DATA_FOLDER, tmp_path / "data")
+    stored, port = manifest_of(fixture / manifest.DATA_FOLDER), free_port()
+    options = ("--http-port", port, "--worker-grace", 1, "--archive-every", 2)
+    with dev_server(tmp_path, *options) as server:
+        async with (
+            Stage(server.address, "default") as stage,
+            Caller(f"127.0.0.1:{port}", "default") as api,
+        ):
+            await read_and_finish(stage, stored)
+
+            async def are_found():
+                hits = {hit.workflow_id: hit.status for hit in (await stage.client.search()).hits}
+                assert {left.id: left.ends for left in stored.runs.values()}.items() <= hits.items()
+                return (await stage.client.search("input.title = 'Amélie'")).total == 1
+
+            await eventually(are_found)
+
+            # One run was archived then, and one joins it in the same tables now.
+            await api(f"DELETE /workflow/{stored.runs['in_a_fork'].id}/remove")
+            for left in (stored.runs["archived"], stored.runs["in_a_fork"]):
+                run = stage.client.run(left.id)
+                await eventually(lambda run=run: is_archived(run), 120)
+                assert left.ended_tasks.items() <= (await manifest.ended_tasks(run)).items()
+    assert "Traceback" not in server.output()
+
+
+async def is_archived(run):
+    with pytest.raises(WrongState) as refusal:
+        await run.retry()
+    return "is archived" in str(refusal.value)
+
+
+@every_fixture
+async def test_a_stored_keyspace_is_migrated_opened_and_finished(fixture, cluster_config):
+    settings = structs.replace(cluster_config.cassandra, keyspace=unique("stored"))
+    await dumps.restore_keyspace(fixture / manifest.KEYSPACE, settings)
+    await migrate(settings)
+    config = structs.replace(cluster_config, cassandra=settings)
+    async with cluster_backends(config) as backends, staged(config, backends, "default") as stage:
+        await read_and_finish(stage, manifest_of(fixture / manifest.KEYSPACE))

@@ -56,4 +56,5 @@ proto: setup
 
 bench: setup
 	loadtests/install-peers
-	$(BIN)/python loadtests/bench.py
+	$(BIN)/python loadtests/bench.py --save .cache/bench/results.json \
+		--chart .cache/bench/results.svg $(OPTIONS)

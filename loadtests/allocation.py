@@ -10,7 +10,6 @@ import asyncio
 import json
 import random
 import sys
-import tempfile
 import time
 from collections import defaultdict
 from dataclasses import asdict, dataclass
@@ -22,6 +21,7 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "deploy"))
 
 from local_cluster import Process
 from local_services import free_port
+from script import positive_integer, run_folder
 from stretto import Client, TaskInfo, Worker, task
 
 TYPES = [f"type_{number}" for number in range(10)]
@@ -105,20 +105,18 @@ async def compare(address: str, bursts: list[dict]) -> tuple[Result, Result]:
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--bursts", type=int, default=5, metavar="N", help="(5)")
-    parser.add_argument("--tasks", type=int, default=1500, metavar="N", help="in a burst (1500)")
-    parser.add_argument("--json", action="store_true", help="print the summary as JSON")
-    options = parser.parse_args()
-    if min(options.bursts, options.tasks) < 1:
-        parser.error("--bursts and --tasks must be 1 or more.")
-    return options
+    option = parser.add_argument
+    option("--bursts", type=positive_integer, default=5, metavar="N", help="(5)")
+    option("--tasks", type=positive_integer, default=1500, metavar="N", help="in a burst (1500)")
+    option("--json", action="store_true", help="print the summary as JSON")
+    return parser.parse_args()
 
 
 def main() -> int:
     options, port = parse_options(), free_port()
-    with tempfile.TemporaryDirectory() as folder:
-        arguments = ("dev", "--data", f"{folder}/data", "--grpc-port", port, "--http-port", 0)
-        with Process(Path(folder, "server.log"), *arguments, ready="Stretto is ready"):
+    with run_folder() as folder:
+        arguments = ("dev", "--data", folder / "data", "--grpc-port", port, "--http-port", 0)
+        with Process(folder / "server.log", *arguments, ready="Stretto is ready"):
             bursts = make_bursts(options.bursts, options.tasks)
             shared, even = uvloop.run(compare(f"127.0.0.1:{port}", bursts))
     ratio = shared.seconds / even.seconds

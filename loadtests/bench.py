@@ -4,7 +4,10 @@ workloads:
   chain    100 workflows of 10 tasks in flight for a fixed time: tasks per second
   hop      one workflow of 200 tasks on an idle system: time between handler starts
   wide     one workflow fans out and joins: seconds
-  crowded  hop beside a running wide (only when asked for)
+  crowded  hop beside a running wide
+
+It runs the cases that the targets need. --systems or --workloads narrows them. With both, or with
+--width, every system named runs every workload named.
 
 Every system first runs one workflow. stretto-cluster then runs chain for 15 s more, unmeasured,
 so that Cassandra's JVM has compiled its hot code. --warm-up gives all systems the same time.
@@ -14,45 +17,31 @@ A missed target is reported, and does not change the status.
 """
 
 import argparse
-import signal
 import sys
 from pathlib import Path
 
+from msgspec import ValidationError
+
 sys.path.append(str(Path(__file__).resolve().parents[1] / "deploy"))
 
+import chart
 import report
 from local_services import missing_prerequisites, portable_environment
 from results import Case, Outcome, Result, Trial, Workload
+from script import positive_integer, say
 from systems import CACHE, SYSTEMS
+from targets import NEEDED_CASES, WIDTH
 from trial import run_in_subprocess
 
 
-def positive_integer(text: str) -> int:
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError(f"must be 1 or more, not {text}")
-    return int(text)
-
-
-def parse_options() -> argparse.Namespace:
+def parse_options(arguments: list[str] | None = None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     option = parser.add_argument
-    option("--systems", nargs="+", choices=list(SYSTEMS), default=list(SYSTEMS))
-    option(
-        "--workloads",
-        nargs="+",
-        choices=[workload.value for workload in Workload],
-        default=[Workload.CHAIN, Workload.HOP, Workload.WIDE],
-    )
-    option(
-        "--width",
-        nargs="+",
-        type=positive_integer,
-        default=[30_000],
-        metavar="N",
-        help="tasks in a fan-out (30000); give 30000 300000 to judge how it scales",
-    )
+    option("--systems", nargs="+", choices=list(SYSTEMS))
+    option("--workloads", nargs="+", choices=[workload.value for workload in Workload])
+    option("--width", nargs="+", type=positive_integer, metavar="N", help="tasks in a fan-out")
     option("--repeats", type=positive_integer, default=3, help="trials per median (3)")
     option("--seconds", type=positive_integer, default=10, help="how long chain starts work (10)")
     option("--warm-up", type=positive_integer, metavar="SECONDS", help="of chain, for all systems")
@@ -64,11 +53,17 @@ def parse_options() -> argparse.Namespace:
         help="a folder on the disk to measure (.cache/bench)",
     )
     option("--json", action="store_true", help="print JSON instead of tables")
-    options = parser.parse_args()
+    source = parser.add_mutually_exclusive_group().add_argument
+    source("--save", type=Path, metavar="FILE.json", help="write the results, after each trial")
+    source("--load", type=Path, metavar="FILE.json", help="show saved results, and measure nothing")
+    option("--chart", type=Path, metavar="FILE.svg", help="draw the medians")
+    options = parser.parse_args(arguments)
 
-    if options.timeout <= options.seconds and Workload.CHAIN in options.workloads:
+    options.cases = [] if options.load else chosen_cases(options)
+    workloads = {case.workload for case in options.cases}
+    if options.timeout <= options.seconds and Workload.CHAIN in workloads:
         parser.error("chain could never finish: make --timeout longer than --seconds.")
-    for name in options.systems:
+    for name in dict.fromkeys(case.system for case in options.cases):
         system = SYSTEMS[name]
         if not (system.server.exists() and system.python.exists()):
             remedy = "loadtests/install-peers" if system.is_peer else "make setup"
@@ -81,15 +76,21 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
+def chosen_cases(options: argparse.Namespace) -> list[Case]:
+    pairs_all = options.width or (options.systems and options.workloads)
+    widths = options.width or ([WIDTH] if pairs_all else [WIDTH, 10 * WIDTH])
+    cases = [
+        Case(system, workload, width)
+        for workload in map(Workload, options.workloads or Workload)
+        for width in (widths if workload.has_width else [None])
+        for system in options.systems or SYSTEMS
+    ]
+    return [case for case in cases if pairs_all or case in NEEDED_CASES]
+
+
 def run_trials(options: argparse.Namespace) -> report.Repeats:
     # Systems vary fastest and repeats slowest, so a noisy spell is shared out among the systems.
-    repeats: report.Repeats = {
-        Case(system, workload, width): []
-        for workload in map(Workload, options.workloads)
-        for width in (options.width if workload.has_width else [None])
-        for system in options.systems
-    }
-    options.scratch.mkdir(parents=True, exist_ok=True)
+    repeats: report.Repeats = {case: [] for case in options.cases}
     for number in range(1, options.repeats + 1):
         for case, results in repeats.items():
             if results and results[-1].outcome is not Outcome.FINISHED:
@@ -98,10 +99,23 @@ def run_trials(options: argparse.Namespace) -> report.Repeats:
             warm_up = options.warm_up or system.warm_up_seconds
             trial = Trial(case, options.seconds, options.timeout, warm_up)
             env = portable_environment() if system.needs_services else {}
-            results.append(run_in_subprocess(trial, options.scratch.resolve(), env))
-            progress = f"[{number}/{options.repeats}] {case}: {report.headline(case, results[-1])}"
-            print(progress, file=sys.stderr)
+            results.append(run_in_subprocess(trial, options.scratch, env))
+            say(f"[{number}/{options.repeats}] {case}: {report.headline(case, results[-1])}")
+            if options.save:
+                write(options.save, report.as_json({c: r for c, r in repeats.items() if r}))
     return repeats
+
+
+def write(file: Path, text: str) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(text)
+
+
+def load(file: Path) -> report.Repeats:
+    try:
+        return report.from_json(file.read_bytes())
+    except (OSError, ValueError, KeyError, TypeError, ValidationError) as error:
+        sys.exit(f"error: {file} is not what --save or --json writes: {error}")
 
 
 def is_acceptable(case: Case, result: Result) -> bool:
@@ -112,14 +126,14 @@ def is_acceptable(case: Case, result: Result) -> bool:
 
 def main() -> int:
     options = parse_options()
-    # However the run is stopped, the trial under way must get to end its servers.
-    for stop_signal in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(stop_signal, lambda number, _: sys.exit(128 + number))
-    repeats = run_trials(options)
+    repeats = load(options.load) if options.load else run_trials(options)
     if options.json:
-        report.print_json(repeats)
+        # Saved results name the machine that they were measured on.
+        print(options.load.read_text() if options.load else report.as_json(repeats))
     else:
         report.print_tables(repeats)
+    if options.chart:
+        write(options.chart, chart.draw(report.medians_of(repeats)))
     return 0 if all(is_acceptable(case, results[-1]) for case, results in repeats.items()) else 1
 
 

@@ -31,8 +31,9 @@ from resilience import faults, inquest, shapes
 from resilience.ledger import Ledger
 from resilience.load import Load
 from resilience.poller import Poller
-from resilience.rig import Rig, run_folder, started
+from resilience.rig import Rig, started
 from resilience.storm import STALL_SECONDS, Storm, Summary
+from script import progress, run_folder, say
 from stretto import Client, Unavailable
 
 _BREACHES_SHOWN = 20
@@ -85,7 +86,8 @@ async def run(rig: Rig, summary: Summary, fault_count: int) -> None:
         load = Load(clients, chance, summary.workflows)
         storm = Storm(rig, load, chance, summary)
         serve(shapes.POLLED)
-        await storm.run(faults.schedule(chance, fault_count) or [[]])
+        async with progress(lambda: f"Started {load.begun:,} of {summary.workflows:,} workflows"):
+            await storm.run(faults.schedule(chance, fault_count) or [[]])
         serve(shapes.PARKED)
         if not await load.await_parked(5 if summary.breaches else STALL_SECONDS):
             summary.breaches.append("Workflows that waited through the faults did not go on.")
@@ -93,7 +95,10 @@ async def run(rig: Rig, summary: Summary, fault_count: int) -> None:
         for client in clients:
             client.patience = 30
         try:
-            await inquest.examine_runs(rig, load.orders, poller.acknowledged, summary)
+            say("Comparing each run with the ledger")
+            async with progress(lambda: f"Compared {summary.finished:,} finished runs"):
+                await inquest.examine_runs(rig, load.orders, poller.acknowledged, summary)
+            say("Looking for what is left in the queues")
             await inquest.examine_cluster(rig, clients[0], summary)
         except Unavailable as error:
             summary.breaches.append(f"The runs could not be read back: {error}")
@@ -120,7 +125,7 @@ def describe(summary: Summary) -> str:
 def main() -> int:
     options = parse_options()
     summary, began = Summary(options.seed, options.workflows), time.monotonic()
-    print(f"Starting the cluster. The seed is {options.seed}.", file=sys.stderr)
+    say(f"The seed is {options.seed}")
     try:
         with (
             run_folder(options.keep) as folder,

@@ -14,20 +14,19 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "deploy"))
 
 from local_cluster import LocalCluster
 from local_services import ServiceError
-from resilience.rig import run_folder, started
+from resilience.rig import started
 from resilience.waiting import Report, observe
+from script import positive_integer, run_folder
 from stretto import Client
 
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--workflows", type=int, default=10_000, metavar="N", help="(10000)")
-    parser.add_argument("--seconds", type=int, default=60, help="the least time to watch (60)")
-    parser.add_argument("--json", action="store_true", help="print the summary as JSON")
-    options = parser.parse_args()
-    if min(options.workflows, options.seconds) < 1:
-        parser.error("--workflows and --seconds must be 1 or more.")
-    return options
+    option = parser.add_argument
+    option("--workflows", type=positive_integer, default=10_000, metavar="N", help="(10000)")
+    option("--seconds", type=positive_integer, default=60, help="the least time to watch (60)")
+    option("--json", action="store_true", help="print the summary as JSON")
+    return parser.parse_args()
 
 
 async def run(cluster: LocalCluster, options: argparse.Namespace) -> Report:
@@ -48,7 +47,7 @@ def describe(report: Report) -> str:
 def main() -> int:
     options = parse_options()
     try:
-        with run_folder(None) as folder, started(folder, {}) as rig:
+        with run_folder() as folder, started(folder, {}) as rig:
             report = uvloop.run(run(rig.cluster, options))
     except ServiceError as error:
         sys.exit(f"error: {error}")

@@ -6,16 +6,14 @@ The exit status is 1 if a result is wrong or missing, a server stops, or a test'
 import argparse
 import json
 import sys
-import tempfile
 from pathlib import Path
 
 import uvloop
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "deploy"))
 
-from bench import positive_integer
 from local_services import ServiceError
-from resilience.rig import run_folder
+from script import positive_integer, run_folder, say
 from strain import overload, soak, waiting
 from strain.reports import Report
 from strain.site import Site, started
@@ -50,12 +48,11 @@ async def perform(site: Site, options: argparse.Namespace) -> Report:
 
 def main() -> int:
     options = parse_options()
-    # Not /tmp, which is often in memory, where fsync is free.
-    CACHE.mkdir(exist_ok=True)
-    tempfile.tempdir = str(CACHE)
+    say("Starting the servers")
     try:
         with (
-            run_folder(options.keep) as folder,
+            # Not in /tmp, which is often in memory, where fsync is free.
+            run_folder(options.keep, within=CACHE) as folder,
             started(folder, cluster=options.on == "cluster") as site,
         ):
             report = uvloop.run(perform(site, options))

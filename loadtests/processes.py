@@ -3,16 +3,17 @@
 import asyncio
 import os
 import signal
-import socket
 import subprocess
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import ExitStack, closing, suppress
+from contextlib import closing, suppress
 from http.client import HTTPConnection
 from pathlib import Path
 from typing import NoReturn, Self, TypeVar
 
 import psutil
+
+from local_services import free_port
 
 ROOT = Path(__file__).resolve().parents[1]
 LOOPBACK = "127.0.0.1"
@@ -132,12 +133,7 @@ def bare_environment(home: Path) -> dict[str, str]:
 
 
 def unused_ports(how_many: int) -> list[int]:
-    # All are held open together, or the kernel could hand out the same one twice.
-    with ExitStack() as held:
-        listeners = [
-            held.enter_context(socket.create_server((LOOPBACK, 0))) for _ in range(how_many)
-        ]
-        return [listener.getsockname()[1] for listener in listeners]
+    return [free_port() for _ in range(how_many)]
 
 
 def _require_http_ok(port: int, path: str) -> None:

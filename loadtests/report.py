@@ -5,6 +5,7 @@ import os
 import platform
 from dataclasses import asdict, replace
 
+from msgspec import convert
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -30,11 +31,11 @@ def headline(case: Case, result: Result) -> str:
     if result.outcome is not Outcome.FINISHED:
         return result.outcome
     metric = HEADLINE_METRIC[case.workload]
-    return f"{_number(result.metrics[metric])} {UNITS[metric]}"
+    return f"{number(result.metrics[metric])} {UNITS[metric]}"
 
 
 def print_tables(repeats: Repeats) -> None:
-    medians = _medians(repeats)
+    medians = medians_of(repeats)
     console = Console(highlight=False)
     if not console.is_terminal:
         console.width = 240  # In a log, whole rows read better than folded ones.
@@ -45,8 +46,8 @@ def print_tables(repeats: Repeats) -> None:
             console.print(f"{case}, {result.outcome}: {result.detail}", markup=False)
 
 
-def print_json(repeats: Repeats) -> None:
-    medians = _medians(repeats)
+def as_json(repeats: Repeats) -> str:
+    medians = medians_of(repeats)
     document = {
         "machine": {
             "cores": len(os.sched_getaffinity(0)),
@@ -67,7 +68,14 @@ def print_json(repeats: Repeats) -> None:
             for target in TARGETS
         ],
     }
-    print(json.dumps(document, indent=2))
+    return json.dumps(document, indent=2)
+
+
+def from_json(text: bytes) -> Repeats:
+    return {
+        convert(entry, Case): convert(entry["repeats"], list[Result])
+        for entry in json.loads(text)["results"]
+    }
 
 
 def _results_table(repeats: Repeats, medians: Medians) -> Table:
@@ -83,10 +91,10 @@ def _results_table(repeats: Repeats, medians: Medians) -> Table:
             samples = [repeat.metrics[HEADLINE_METRIC[case.workload]] for repeat in repeats[case]]
             ratios = _ratios_to_peers(medians, case)
             cells += [
-                f"{_number(min(samples))} to {_number(max(samples))}" if len(samples) > 1 else "",
-                _number(result.metrics.get("hop_p99_ms")),
-                ", ".join(f"{_number(value)}x {peer}" for peer, value in ratios.items()),
-                _number(result.metrics["warm_up_seconds"]),
+                f"{number(min(samples))} to {number(max(samples))}" if len(samples) > 1 else "",
+                number(result.metrics.get("hop_p99_ms")),
+                ", ".join(f"{number(value)}x {peer}" for peer, value in ratios.items()),
+                number(result.metrics["warm_up_seconds"]),
                 _peak(case, result),
                 ", ".join(
                     f"{metric.removesuffix(CPU_SUFFIX)} {seconds:.2f}"
@@ -108,14 +116,14 @@ def _targets_table(medians: Medians) -> Table:
             goal = f"{target.bound} {target.limit:g}x the {unit} of {target.baseline}"
         else:
             goal = f"{target.bound} {target.limit:g} {unit}"
-        measured = _number(target.measured(medians))
+        measured = number(target.measured(medians))
         if measured:
             measured += "x" if target.baseline and not target.added else f" {unit}"
         table.add_row(str(target.case), goal, measured, VERDICTS[target.holds(medians)])
     return table
 
 
-def _medians(repeats: Repeats) -> Medians:
+def medians_of(repeats: Repeats) -> Medians:
     return {case: median_of(results) for case, results in repeats.items()}
 
 
@@ -131,11 +139,11 @@ def _ratios_to_peers(medians: Medians, case: Case) -> dict[str, float]:
 
 
 def _peak(case: Case, result: Result) -> str:
-    process, peak = SYSTEMS[case.system].judged_process, _number(result.metrics["server_peak_mib"])
+    process, peak = SYSTEMS[case.system].judged_process, number(result.metrics["server_peak_mib"])
     return peak if process == "server" else f"{peak} ({process})"
 
 
-def _number(value: float | None) -> str:
+def number(value: float | None) -> str:
     if value is None:
         return ""
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"

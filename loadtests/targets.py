@@ -40,24 +40,25 @@ class Target:
                 return value < self.limit
 
 
+WIDTH = 30_000
 CHAIN = Case("stretto", Workload.CHAIN)
 HOP = Case("stretto", Workload.HOP)
-WIDE = Case("stretto", Workload.WIDE, 30_000)
-TEN_TIMES_WIDER = Case("stretto", Workload.WIDE, 300_000)
-CROWDED = Case("stretto", Workload.CROWDED, 30_000)
+WIDE = Case("stretto", Workload.WIDE, WIDTH)
+TEN_TIMES_WIDER = Case("stretto", Workload.WIDE, 10 * WIDTH)
+CROWDED = Case("stretto", Workload.CROWDED, WIDTH)
 UNINDEXED_CHAIN = Case("stretto-unindexed", Workload.CHAIN)
 ROUTED_CHAIN = Case("stretto-routed", Workload.CHAIN)
 ROUTED_HOP = Case("stretto-routed", Workload.HOP)
 CLUSTER_CHAIN = Case("stretto-cluster", Workload.CHAIN)
 CLUSTER_HOP = Case("stretto-cluster", Workload.HOP)
-CLUSTER_WIDE = Case("stretto-cluster", Workload.WIDE, 30_000)
+CLUSTER_WIDE = Case("stretto-cluster", Workload.WIDE, WIDTH)
 
 TARGETS = (
     Target(CHAIN, "tasks_per_second", "at least", 3, Case("restate", Workload.CHAIN)),
     Target(UNINDEXED_CHAIN, "tasks_per_second", "at least", 3, Case("restate", Workload.CHAIN)),
     Target(CHAIN, "tasks_per_second", "at least", 0.75, UNINDEXED_CHAIN),
     Target(HOP, "hop_p50_ms", "at most", 0.6, Case("restate", Workload.HOP)),
-    Target(WIDE, "seconds", "at most", 0.25, Case("restate", Workload.WIDE, 30_000)),
+    Target(WIDE, "seconds", "at most", 0.25, Case("restate", Workload.WIDE, WIDTH)),
     Target(WIDE, "server_peak_mib", "under", 250),
     Target(TEN_TIMES_WIDER, "seconds", "at most", 12, WIDE),
     Target(TEN_TIMES_WIDER, "server_peak_mib", "under", 500),
@@ -66,6 +67,13 @@ TARGETS = (
     Target(ROUTED_HOP, "hop_p50_ms", "under", 1, HOP, added=True),
     Target(CLUSTER_CHAIN, "tasks_per_second", "at least", 4, Case("temporal", Workload.CHAIN)),
     Target(CLUSTER_HOP, "hop_p50_ms", "at most", 1.5, Case("temporal", Workload.HOP)),
-    Target(CLUSTER_WIDE, "seconds", "at most", 1, Case("restate", Workload.WIDE, 30_000)),
+    Target(CLUSTER_WIDE, "seconds", "at most", 1, Case("restate", Workload.WIDE, WIDTH)),
     Target(CLUSTER_WIDE, "server_peak_mib", "under", 250),
 )
+
+# What the targets need, and two more that docs/performance.md shows.
+NEEDED_CASES = {
+    *(case for target in TARGETS for case in (target.case, target.baseline) if case),
+    Case("stretto-unindexed", Workload.HOP),
+    Case("temporal", Workload.WIDE, WIDTH),
+}

@@ -6,10 +6,8 @@ A trial is a process of its own because each system's SDK lives in a different v
 import asyncio
 import importlib
 import pickle
-import signal
 import subprocess
 import sys
-import tempfile
 import traceback
 from pathlib import Path
 from typing import assert_never
@@ -19,6 +17,7 @@ import uvloop
 import workloads
 from processes import STARTUP_SECONDS, ProcessError, Processes, bare_environment
 from results import Outcome, Result, Trial, Workload
+from script import run_folder
 from systems import SYSTEMS
 from workloads import Driver, Metrics, RefusedError, WrongResultError
 
@@ -28,21 +27,15 @@ RESULT_FILE = "result.pickle"
 
 
 def run_in_subprocess(trial: Trial, scratch: Path, env: dict[str, str]) -> Result:
-    with tempfile.TemporaryDirectory(prefix=f"{trial.case.system}-", dir=scratch) as name:
-        folder = Path(name)
+    with run_folder(within=scratch) as folder:
         (folder / TRIAL_FILE).write_bytes(pickle.dumps(trial))
-        child = subprocess.Popen(
+        child = subprocess.run(
             [SYSTEMS[trial.case.system].python, __file__, folder],
             env=bare_environment(folder) | env,
             stdout=sys.stderr,
-            # Out of Ctrl-C's reach, so that it gets one signal, from here, and can clean up.
+            # Out of Ctrl-C's reach, so that its servers are still its own when they are ended.
             process_group=0,
         )
-        try:
-            child.wait()
-        finally:
-            child.terminate()
-            child.wait()
         if not (folder / RESULT_FILE).exists():
             return Result(Outcome.FAILED, detail=f"The driver exited with {child.returncode}.")
         result: Result = pickle.loads((folder / RESULT_FILE).read_bytes())
@@ -108,7 +101,6 @@ async def measure_while_alive(trial: Trial, processes: Processes) -> Result:
 
 
 def main(folder: Path) -> None:
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     trial: Trial = pickle.loads((folder / TRIAL_FILE).read_bytes())
     with Processes(folder) as processes:
         result = uvloop.run(measure_while_alive(trial, processes))

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import count, pairwise
 from typing import NamedTuple, Protocol
 
@@ -152,8 +152,9 @@ async def crowded(driver: Driver, width: int) -> Metrics:
 
 def hop_percentiles(hops: Iterable[tuple[float, float]]) -> Metrics:
     milliseconds = sorted(1000 * (later - earlier) for earlier, later in hops)
+    return {f"hop_p{rank}_ms": percentile(milliseconds, rank) for rank in (50, 99)}
 
-    def nearest_rank(fraction: float) -> float:
-        return milliseconds[math.ceil(fraction * len(milliseconds)) - 1]
 
-    return {"hop_p50_ms": nearest_rank(0.5), "hop_p99_ms": nearest_rank(0.99)}
+def percentile(ordered: Sequence[float], rank: int) -> float:
+    """By nearest rank."""
+    return ordered[math.ceil(rank * len(ordered) / 100) - 1]

@@ -58,6 +58,9 @@ class Poller:
 
 async def _insist(method: Any, request: object) -> Any:
     while True:
+        # gRPC loses a cancellation that comes just as its call ends.
+        if asyncio.current_task().cancelling():
+            raise asyncio.CancelledError
         try:
             return await method(request)
         except grpc.aio.AioRpcError as error:

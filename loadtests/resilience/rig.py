@@ -1,8 +1,5 @@
 """Everything that runs: the backends, the cluster and its workers."""
 
-import signal
-import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -18,6 +15,7 @@ from local_cluster import (
 )
 from local_services import CassandraRing, Redis, free_port
 from resilience.ledger import FOLDER_VARIABLE
+from script import say
 
 _WORKER_FILE = Path(__file__).with_name("worker.py")
 _WORKERS_PER_CONTROL_PLANE = 2
@@ -38,19 +36,6 @@ def streaming_worker(folder: Path, number: int, address: str) -> Process:
 
 
 @contextmanager
-def run_folder(keep: Path | None) -> Iterator[Path]:
-    # However the run is stopped, it must get to end its servers.
-    for stop_signal in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(stop_signal, lambda number, _: sys.exit(128 + number))
-    if keep:
-        keep.mkdir(parents=True)
-        yield keep.resolve()
-    else:
-        with tempfile.TemporaryDirectory(prefix="stretto-") as name:
-            yield Path(name)
-
-
-@contextmanager
 def started(folder: Path, settings: Settings, cassandra_nodes: int = 1) -> Iterator[Rig]:
     ring = CassandraRing(folder / "cassandra", free_port(), free_port(), size=cassandra_nodes)
     redis = Redis(folder / "redis", free_port())
@@ -61,6 +46,7 @@ def started(folder: Path, settings: Settings, cassandra_nodes: int = 1) -> Itera
         streaming_worker(folder, number + 1, control_plane.address)
         for number, control_plane in enumerate(cluster.control_planes * _WORKERS_PER_CONTROL_PLANE)
     ]
+    say("Starting Cassandra, Redis, the cluster and its workers")
     with ExitStack() as stack:
         for each in (ring, redis, cluster, *workers):
             stack.callback(each.kill)

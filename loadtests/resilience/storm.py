@@ -6,7 +6,6 @@ rebuild its queues, could free a workflow that an earlier one had left stuck.
 
 import asyncio
 import random
-import sys
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -15,6 +14,7 @@ from dataclasses import dataclass, field
 from resilience.faults import Blow, Fault
 from resilience.load import Load, Order
 from resilience.rig import Rig
+from script import say
 
 STALL_SECONDS = 120
 
@@ -60,8 +60,8 @@ class Storm:
             if faults:
                 slowest = max(self._summary.slowest_recovery_seconds, round(recovery, 1))
                 self._summary.slowest_recovery_seconds = slowest
-                progress = f"{_named(faults)}: all done {recovery:.1f} s later"
-                print(f"[{number + 1}/{len(rounds)}] {progress}", file=sys.stderr)
+                done = f"{_named(faults)}: all done {recovery:.1f} s later"
+                say(f"[{number + 1}/{len(rounds)}] {done}")
 
     def read_counters(self) -> None:
         cluster = self._rig.cluster

@@ -9,6 +9,7 @@ import psutil
 
 from local_cluster import LocalCluster
 from resilience.inquest import repair_once
+from script import progress, say
 from stretto import Client, Run, Worker, task
 
 _DAY = 86_400
@@ -43,6 +44,7 @@ async def observe(cluster: LocalCluster, client: Client, workflows: int, seconds
     """`stretto repair` looks at every one of them meanwhile, so this may take longer."""
     runs = await _start_waiting(client, workflows)
     evaluations = await _settled_evaluations(cluster)
+    say(f"Watching them wait for {seconds} s, while `stretto repair` looks at each")
     began = time.monotonic()
     cpu = _cpu_seconds(cluster)
     mended, _ = await asyncio.gather(repair_once(cluster), asyncio.sleep(seconds))
@@ -53,8 +55,11 @@ async def observe(cluster: LocalCluster, client: Client, workflows: int, seconds
         mended + patrolled,
         {name: round(used - cpu[name], 2) for name, used in _cpu_seconds(cluster).items()},
     )
-    async with Worker(client, [unserved], concurrency=200):
-        outputs = []
+    outputs = []
+    async with (
+        Worker(client, [unserved], concurrency=200),
+        progress(lambda: f"A worker has finished {len(outputs):,} of them"),
+    ):
         for start in range(0, len(served := runs[unserved.name]), _CALLERS):
             outputs += await asyncio.gather(*(run.result() for run in served[start:][:_CALLERS]))
     return Report(workflows, evaluations, *meanwhile, len(outputs))
@@ -76,7 +81,10 @@ async def _start_waiting(client: Client, workflows: int) -> dict[str, list[Run]]
 
     logging.getLogger("stretto.worker").setLevel(logging.CRITICAL)
     try:
-        async with Worker(client, [failing], concurrency=200):
+        async with (
+            Worker(client, [failing], concurrency=200),
+            progress(lambda: f"Started {sum(map(len, runs.values())):,} of {workflows:,} runs"),
+        ):
             await asyncio.gather(*(call() for _ in range(_CALLERS)))
             while True:
                 if sum(queue.delayed for queue in await client.queues()) == len(runs[failing.name]):

@@ -6,6 +6,7 @@ from argparse import Namespace
 from collections import Counter
 
 from noop import Json
+from script import say
 from strain.reports import Report, percentiles
 from strain.site import Site
 from stretto import Client, Exhausted, Run, StrettoError
@@ -63,7 +64,9 @@ async def run(site: Site, options: Namespace) -> Report:
             await asyncio.wait([offering], timeout=options.seconds / _ROWS)
             second = round(time.monotonic() - began)
             rows.append({"second": second, **offers.counts, "MiB": site.memory_mib()})
+            say(", ".join(f"{count:,} {name}" for name, count in offers.counts.items()))
         await offering
+        say("Checking the result of each accepted start")
         ended = time.monotonic()
         unconfirmed = await _confirm(client, offers.acknowledged)
     figures = {

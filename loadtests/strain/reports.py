@@ -1,9 +1,10 @@
 """What every load test gives, and how it is printed."""
 
-import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
+
+from workloads import percentile
 
 
 @dataclass
@@ -23,12 +24,9 @@ class Report:
 
 
 def percentiles(milliseconds: Iterable[float]) -> dict[str, float]:
-    """By nearest rank."""
     ordered = sorted(milliseconds)
-    ranks = {"p50": 0.5, "p95": 0.95, "p99": 0.99, "max": 1} if ordered else {}
-    return {"count": len(ordered)} | {
-        name: round(ordered[math.ceil(rank * len(ordered)) - 1], 1) for name, rank in ranks.items()
-    }
+    ranks = {"p50": 50, "p95": 95, "p99": 99, "max": 100} if ordered else {}
+    return {"count": len(ordered)} | {n: round(percentile(ordered, r), 1) for n, r in ranks.items()}
 
 
 def _words(name: str) -> str:

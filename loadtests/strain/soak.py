@@ -5,6 +5,7 @@ import time
 from argparse import Namespace
 from statistics import median
 
+from script import progress
 from strain.reports import Report, percentiles
 from strain.site import Site
 from stretto import Client
@@ -41,7 +42,11 @@ async def run(site: Site, options: Namespace) -> Report:
             await asyncio.sleep(began + number * interval - time.monotonic())
             samples.append(site.memory_mib())
 
-    async with Client(site.address) as client, asyncio.TaskGroup() as group:
+    async with (
+        Client(site.address) as client,
+        progress(lambda: f"Finished {len(times_ms):,} of {options.rate * options.seconds:,} runs"),
+        asyncio.TaskGroup() as group,
+    ):
         driver = StrettoDriver(client)
         group.create_task(sample())
         for number in range(options.rate * options.seconds):

@@ -2,12 +2,11 @@
 
 import asyncio
 import json
-import os
 import sys
 from argparse import Namespace
 from typing import ClassVar
 
-from processes import ROOT
+from processes import ROOT, bare_environment
 from strain.reports import Report, percentiles
 from strain.site import Site
 from strain.tenants import FLOODING, FLOODING_STARTS_PER_SECOND
@@ -19,15 +18,14 @@ _DRAIN_SECONDS = 120
 
 async def swarm(site: Site, scenario: str, users: int, *limits: str, **settings: int) -> Report:
     """Runs locustfiles/`scenario`.py until `limits` or its own users end it."""
-    folder = ROOT / "loadtests"
     tally = site.folder / f"{scenario}.json"
     tally.unlink(missing_ok=True)
     locust = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-m", "locust", "-f", folder / "locustfiles" / f"{scenario}.py"),
+        *(sys.executable, "-m", "locust", "-f", ROOT / f"loadtests/locustfiles/{scenario}.py"),
         *("--headless", "--only-summary", "--host", site.address, "--tally", tally),
         *(f"--users={users}", f"--spawn-rate={users}", *limits),
         *(f"--{name}={value}" for name, value in settings.items()),
-        env={"PYTHONPATH": str(folder), "PATH": os.environ.get("PATH", os.defpath)},
+        env=bare_environment(site.folder),
         cwd=site.folder,
         stdin=asyncio.subprocess.DEVNULL,
         stdout=sys.__stderr__,

@@ -11,16 +11,18 @@ from pathlib import Path
 
 CACHE = Path(__file__).resolve().parents[2] / ".cache"
 PEERS = CACHE / "peers"
+STRETTO = Path(sys.executable).with_name("stretto")
 
 WORKER_CONCURRENCY = 200
 
 
 @dataclass(frozen=True)
 class System:
+    title: str
     driver_module: str
-    python: Path
-    server: Path
-    is_peer: bool
+    python: Path = Path(sys.executable)
+    server: Path = STRETTO
+    is_peer: bool = False
     # The process whose peak memory is judged.
     judged_process: str = "server"
     # Seconds of the chain workload before the clock starts.
@@ -28,45 +30,22 @@ class System:
     needs_services: bool = False
 
 
+def _peer(title: str, driver_module: str, server: str) -> System:
+    return System(title, driver_module, PEERS / "venv/bin/python", PEERS / "bin" / server, True)
+
+
 SYSTEMS = {
-    "stretto": System(
-        "systems.stretto_driver",
-        python=Path(sys.executable),
-        server=Path(sys.executable).with_name("stretto"),
-        is_peer=False,
-    ),
-    "stretto-unindexed": System(
-        "systems.stretto_unindexed_driver",
-        python=Path(sys.executable),
-        server=Path(sys.executable).with_name("stretto"),
-        is_peer=False,
-    ),
-    "stretto-routed": System(
-        "systems.stretto_routed_driver",
-        python=Path(sys.executable),
-        server=Path(sys.executable).with_name("stretto"),
-        is_peer=False,
-    ),
+    "stretto": System("Stretto embedded", "systems.stretto_driver"),
+    "stretto-unindexed": System("embedded, no index", "systems.stretto_unindexed_driver"),
+    "stretto-routed": System("embedded, with a router", "systems.stretto_routed_driver"),
     "stretto-cluster": System(
+        "Stretto cluster",
         "systems.stretto_cluster_driver",
-        python=Path(sys.executable),
-        server=Path(sys.executable).with_name("stretto"),
-        is_peer=False,
         judged_process="evaluator",
         # Only Cassandra compiles as it runs.
         warm_up_seconds=15,
         needs_services=True,
     ),
-    "restate": System(
-        "systems.restate_driver",
-        python=PEERS / "venv/bin/python",
-        server=PEERS / "bin/restate-server",
-        is_peer=True,
-    ),
-    "temporal": System(
-        "systems.temporal_driver",
-        python=PEERS / "venv/bin/python",
-        server=PEERS / "bin/temporal",
-        is_peer=True,
-    ),
+    "restate": _peer("Restate", "systems.restate_driver", "restate-server"),
+    "temporal": _peer("Temporal", "systems.temporal_driver", "temporal"),
 }

@@ -9,7 +9,8 @@ from local_cluster import Settings, backend_settings, migrate, write_settings
 from local_services import CassandraNode, Redis
 from processes import LOOPBACK, Processes, unused_ports
 from results import Workload
-from systems.stretto_driver import STRETTO, served
+from systems import STRETTO
+from systems.stretto_driver import served
 from workloads import Driver
 
 

@@ -8,10 +8,9 @@ import stretto
 from noop import Json
 from processes import LOOPBACK, Processes, unused_ports
 from results import Workload
-from systems import SYSTEMS, WORKER_CONCURRENCY
+from systems import STRETTO, WORKER_CONCURRENCY
 from workloads import CHAIN_LENGTH, HOP_LENGTH, Driver, WrongResultError
 
-STRETTO = SYSTEMS["stretto"].server
 WORKER_FILE = Path(__file__).with_name("stretto_worker.py")
 
 # With no outputParameters, the workflow's output is the join's: every task's, by reference name.

@@ -5,7 +5,8 @@ from contextlib import asynccontextmanager
 
 from processes import LOOPBACK, Processes, unused_ports
 from results import Workload
-from systems.stretto_driver import STRETTO, served
+from systems import STRETTO
+from systems.stretto_driver import served
 from workloads import Driver
 
 TABLE = """

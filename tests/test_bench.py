@@ -1,5 +1,6 @@
 """The benchmark's choice of cases, its saved results and its chart, and how a script stops."""
 
+import asyncio
 import json
 import signal
 import subprocess
@@ -48,16 +49,20 @@ def test_saved_results_give_a_table_and_a_chart(tmp_path):
     assert "is not what --save" in run_bench("--load", chart, code=1).stderr
 
 
+def server_and_indexer(script):
+    descendants = psutil.Process(script.pid).children(recursive=True)
+    return len(descendants) > 1 and [each.pid for each in descendants]
+
+
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM], ids=lambda each: each.name)
-async def test_a_script_that_is_stopped_ends_its_servers_and_removes_their_data(tmp_path, stop):
+def test_a_script_that_is_stopped_ends_its_servers_and_removes_their_data(tmp_path, stop):
     command = [sys.executable, ROOT / "loadtests/allocation.py", "--bursts", "100"]
     env = environment(TMPDIR=str(tmp_path))
     with subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True) as script:
         try:
-            await eventually(lambda: len(psutil.Process(script.pid).children(recursive=True)) > 1)
-            started = [each.pid for each in psutil.Process(script.pid).children(recursive=True)]
+            started = asyncio.run(eventually(lambda: server_and_indexer(script)))
         finally:
             script.send_signal(stop)
         assert (script.communicate()[1], script.returncode) == ("Stopped.\n", 128 + stop)
-    await eventually(lambda: have_ended(started))
+    asyncio.run(eventually(lambda: have_ended(started)))
     assert not list(tmp_path.glob("*/data"))

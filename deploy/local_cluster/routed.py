@@ -11,7 +11,7 @@ from local_services.network import LOOPBACK
 
 from .cluster import LocalCluster
 from .process import Process, migrate
-from .settings import backend_settings
+from .settings import Settings, backend_settings
 
 
 class RoutedClusters:
@@ -24,6 +24,7 @@ class RoutedClusters:
         namespaces: Sequence[str],
         ports: tuple[int, int],
         keyspace_prefix: str = "stretto",
+        *settings: Settings,
     ) -> None:
         """`ports` are the router's, for gRPC and for HTTP."""
         self.address, self.http_address = (f"{LOOPBACK}:{port}" for port in ports)
@@ -35,6 +36,7 @@ class RoutedClusters:
                 folder / name,
                 backend_settings(nodes, redis),
                 {"cassandra": {"keyspace": f"{keyspace_prefix}_{name}"}},
+                *settings,
             )
         self.table = folder / "router.toml"
         self.table.write_text(self._table(*ports), encoding="utf-8")

@@ -6,7 +6,7 @@ import pytest
 from local_cluster import LocalCluster, write_settings
 from local_services import Redis, free_port
 from stretto import Client
-from support.clusters import fresh_backends
+from support.clusters import PATIENT, fresh_backends
 from support.services import require
 
 
@@ -30,7 +30,7 @@ async def settings(cluster_config, own_redis):
     cassandra = msgspec.to_builtins(cluster_config.cassandra)
     return {
         "cassandra": {key: value for key, value in cassandra.items() if value is not None},
-        "redis": {"address": str(own_redis.address)},
+        "redis": {"address": str(own_redis.address), **PATIENT},
     }
 
 

@@ -8,6 +8,7 @@ from local_cluster import LocalCluster, backend_settings, migrate, write_setting
 from local_services import CassandraNode, Tls, free_port
 from stretto import Client, Worker, task
 from support.certificates import make_certificates
+from support.clusters import PATIENT
 from support.commands import stretto
 from support.flows import flow, simple
 from support.services import require
@@ -32,10 +33,10 @@ def guarded(tmp_path_factory):
 @pytest.fixture
 def settings(guarded, own_redis):
     settings, files = backend_settings([guarded.node], own_redis), guarded.files
-    settings["cassandra"] |= {
+    settings["redis"] |= PATIENT
+    settings["cassandra"] |= PATIENT | {
         "username": guarded.node.user,
         "password": PASSWORD,
-        "timeout_seconds": 20,
         "tls": {
             "ca_file": str(files.ca),
             "certificate_file": str(files.certificate),

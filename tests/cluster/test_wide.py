@@ -14,6 +14,7 @@ from stretto_cli.config import read_config
 from stretto_storage.cassandra.cells import Table
 from stretto_storage.cassandra.connection import connect
 from stretto_storage.cassandra.values import CHUNK_BYTES
+from support.clusters import PATIENT_BACKENDS
 from support.flows import fan_out, flow, join
 from support.services import require
 
@@ -79,7 +80,9 @@ def provoke_each_warning(session):
 async def test_thirty_thousand_tasks_cost_each_what_three_hundred_do(node, own_redis, tmp_path):
     # A patrol's reads depend on the clock, and not on the tasks finished.
     no_patrols = {"control_plane": {"repair_pause_seconds": 3600}}
-    cluster = LocalCluster(tmp_path, backend_settings([node], own_redis), no_patrols)
+    cluster = LocalCluster(
+        tmp_path, backend_settings([node], own_redis), PATIENT_BACKENDS, no_patrols
+    )
     migrate(cluster.config)
     per_task, largest = defaultdict(dict), {}
     async with connect(read_config(cluster.config).cassandra) as connection:

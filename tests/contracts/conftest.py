@@ -9,6 +9,7 @@ from stretto_model.clock import now_ms
 from stretto_model.keys import RunKey, new_id
 from stretto_storage.memory import MemoryBus, MemorySignalQueue, MemoryTaskQueues
 from stretto_storage.redis import RedisSettings, open_redis
+from support.clusters import PATIENT
 from support.services import require, unique
 from support.waiting import PAST_A_STALL
 
@@ -64,7 +65,7 @@ async def connect(prefix):
 
         async def connect(server, clock=now_ms, grace_ms=GRACE_MS, **settings):
             address = {"address": str(server.address)} if server else {}
-            settings = RedisSettings(**{"prefix": prefix, **address, **settings})
+            settings = RedisSettings(**{"prefix": prefix, **PATIENT, **address, **settings})
             return await stack.enter_async_context(open_redis(settings, grace_ms, clock))
 
         yield connect

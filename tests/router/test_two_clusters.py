@@ -10,6 +10,7 @@ from local_cluster import RoutedClusters
 from local_services import free_port
 from rest.caller import Caller
 from stretto import Client, NotFound, Unavailable, Worker, task
+from support.clusters import PATIENT_BACKENDS
 from support.flows import flow, noop, simple
 from support.services import require, unique
 from support.waiting import eventually
@@ -24,7 +25,9 @@ pytestmark = pytest.mark.xdist_group("two_clusters")
 def routed(cassandra_server, tmp_path_factory):
     require("redis")
     folder, ports = tmp_path_factory.mktemp("routed"), (free_port(), free_port())
-    with RoutedClusters(folder, [cassandra_server], NAMESPACES, ports, unique("test")) as started:
+    with RoutedClusters(
+        folder, [cassandra_server], NAMESPACES, ports, unique("test"), PATIENT_BACKENDS
+    ) as started:
         yield started
 
 

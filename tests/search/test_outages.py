@@ -11,6 +11,7 @@ from local_cluster.process import migrate
 from local_cluster.settings import backend_settings
 from stretto import Client, Worker, task
 from stretto_cli.engine import alongside
+from support.clusters import PATIENT_BACKENDS
 from support.commands import printed_json
 from support.data_plane import data_plane
 from support.flows import flow, noop, simple
@@ -74,7 +75,8 @@ async def test_workflows_go_on_through_each_outage_and_the_index_then_equals_the
     cluster = LocalCluster(
         tmp_path,
         backend_settings([cassandra_server], redis_server),
-        {"cassandra": {"keyspace": name, "timeout_seconds": 20}, "redis": {"prefix": name}},
+        PATIENT_BACKENDS,
+        {"cassandra": {"keyspace": name}, "redis": {"prefix": name}},
         {"kafka": {"brokers": [str(kafka_server.address)], "topic": name, "partitions": 2}},
         {"opensearch": {"urls": [opensearch_server.url], "prefix": name, "replicas": 0}},
     )

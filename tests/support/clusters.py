@@ -14,13 +14,17 @@ from stretto_storage.cassandra.connection import connect
 from stretto_storage.redis import RedisSettings
 from support.services import unique
 
+# A busy machine can miss the default time limits.
+PATIENT = {"timeout_seconds": 20}
+PATIENT_BACKENDS = {"cassandra": PATIENT, "redis": PATIENT}
+
 
 def cassandra_settings(server, **changes):
     settings = CassandraSettings(
         (str(server.address),),
         keyspace=unique("test"),
         replication={server.datacenter: 1},
-        timeout_seconds=20,
+        **PATIENT,
     )
     return structs.replace(settings, **changes)
 
@@ -38,7 +42,7 @@ def cluster_config(keyspace, redis_server, grace_seconds):
     port = free_port()
     return Config(
         keyspace,
-        RedisSettings(str(redis_server.address), prefix=unique("test")),
+        RedisSettings(str(redis_server.address), prefix=unique("test"), **PATIENT),
         ControlPlaneSettings(0, 0, (f"127.0.0.1:{port}",), worker_grace_seconds=grace_seconds),
         EvaluatorSettings(port),
     )

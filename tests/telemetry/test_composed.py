@@ -46,6 +46,7 @@ def composed(tmp_path_factory, keyspace, redis_server, collector):
         "STRETTO_CASSANDRA__ADDRESSES": json.dumps(keyspace.addresses),
         "STRETTO_CASSANDRA__KEYSPACE": keyspace.keyspace,
         "STRETTO_CASSANDRA__TIMEOUT_SECONDS": "20",
+        "STRETTO_REDIS__TIMEOUT_SECONDS": "20",
         "STRETTO_REDIS__ADDRESS": redis.address,
         "STRETTO_REDIS__PREFIX": redis.prefix,
     }

@@ -68,7 +68,9 @@ def _run_once(path: Path) -> dict[str, Any]:
         return vars(loaded)
     # A file named like a module that is in use, such as email.py, must not replace it.
     name = f"_stretto_worker_{len(sys.modules)}" if loaded else path.stem
-    spec = importlib.util.spec_from_loader(name, SourceFileLoader(name, str(path)))
+    # Untyped, since the stubs ask loaders for a method that Python 3.15 has removed.
+    loader: Any = SourceFileLoader(name, str(path))
+    spec = importlib.util.spec_from_loader(name, loader)
     assert spec is not None and spec.loader is not None
     sys.modules[name] = module = importlib.util.module_from_spec(spec)
     # As `python FILE.py` does, so that it can import its neighbours.

@@ -91,8 +91,8 @@ async def _find_problem(connection: Connection, probe: Any) -> str:
 
     reads = [asyncio.create_task(read(position)) for position in range(_PROBED_PARTITIONS)]
     try:
-        for each in asyncio.as_completed(reads):
-            if not (problem := await each):
+        for answer in asyncio.as_completed(reads):
+            if not (problem := await answer):
                 break
         return problem
     finally:

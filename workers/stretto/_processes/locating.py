@@ -50,7 +50,8 @@ def load(target: Target) -> Task[..., Any]:
     sys.path[:] = [*target.search_path, *sys.path]
     sys.argv[:] = map(os.fsdecode, target.argv or [target.module.encode()])
     if target.file:
-        loader = SourceFileLoader(target.module, target.file)
+        # Untyped, since the stubs ask loaders for a method that Python 3.15 has removed.
+        loader: Any = SourceFileLoader(target.module, target.file)
         spec = importlib.util.spec_from_loader(target.module, loader)
         assert spec is not None
         sys.modules[target.module] = module = importlib.util.module_from_spec(spec)

@@ -44,6 +44,7 @@ NOT_RUN_HERE = {
     ("docs/custom-tasks.md", "ControlTask"): "test_samples.py runs it",
     ("docs/storage.md", "StaticTable"): "tests/storage runs it on an archive",
     ("examples/clients/README.md", "grpcurl"): "tests/clients runs it",
+    ("docs/architecture.md", "formats/make.py"): "it writes the stored fixtures",
     ("docs/managed-tasks.md", "stretto runner"): "it needs the reader's image",
     ("docs/cluster.md", "deploy/services"): "it starts services on their usual ports",
     ("docs/search.md", "deploy/services"): "it starts services on their usual ports",
@@ -55,7 +56,8 @@ PAGES_NOT_RUN = {"deployment.md", "developing.md", "load-tests.md", "performance
 
 def test_every_example_is_run_or_has_a_reason_not_to_be():
     left = set(blocks("sh", "python")) - CLAIMED - {block(*place) for place in NOT_RUN_HERE}
-    assert sorted(str(each) for each in left if each.page.name not in PAGES_NOT_RUN) == []
+    places = sorted(str(each) for each in left if each.page.name not in PAGES_NOT_RUN)
+    assert not places, "Give each a test here, or a line in NOT_RUN_HERE."
 
 
 @pytest.fixture(scope="module")

@@ -15,6 +15,7 @@ from stretto_evaluator.effects import carry_out
 from stretto_evaluator.observing import decision
 from stretto_evaluator.toolkit import Toolkit
 from stretto_model.clock import Clock, now_ms
+from stretto_model.crowding import Crowding
 from stretto_model.errors import Unavailable
 from stretto_model.steps import LoneNeed, Need, SlowNeed, Step
 from stretto_storage.ports import Backends, Claim, Lease
@@ -25,6 +26,8 @@ from stretto_telemetry import engine_hooks
 logger = logging.getLogger(__name__)
 
 _SIGNALS_PER_BATCH = 500
+_SHORT_TURN_SIGNALS = 100
+_SHORT_TURN_ROWS = 25
 # A run that needs more rounds of reads than this goes on alone, so the others do not wait.
 _SHARED_ROUNDS = 6
 # Of one workflow in one namespace. More are put back, so that memory stays bounded.
@@ -36,12 +39,14 @@ _OUTBID_DELAY_MS = 10
 class _Evaluation:
     __slots__ = ("claim", "lease", "need", "now", "owner", "reading", "step")
 
-    def __init__(self, lease: Lease, claim: Claim, blueprint: Blueprint | None, now: int) -> None:
+    def __init__(
+        self, lease: Lease, claim: Claim, blueprint: Blueprint | None, now: int, rows: int | None
+    ) -> None:
         self.lease = lease
         self.claim = claim
         self.now = now
         self.owner = blueprint.definition.name if blueprint else ""
-        self.reading = decide(lease.run, blueprint, claim.header, lease.signals, now)
+        self.reading = decide(lease.run, blueprint, claim.header, lease.signals, now, rows)
         self.need: Need | None = None
         self.step: Step | None = None
         self.advance(None)
@@ -61,14 +66,21 @@ class Evaluator:
         clock: Clock = now_ms,
         lanes: int = 2,
         runs_per_batch: int = 200,
+        short_turns: bool = False,
     ) -> None:
-        """Lanes let one batch be decided while another is being stored."""
+        """Lanes let one batch be decided while another is being stored.
+
+        `short_turns` has a wide run take small steps while other runs are active. It suits an
+        evaluator that shares its thread with dispatch, on a store whose commits are cheap.
+        """
         self._backends = backends.lean()
         self._blueprints = toolkit.blueprints
         self._slow_facts = toolkit.slow_facts
         self._clock = clock
         self._lanes = lanes
-        self._limits = (runs_per_batch, _SIGNALS_PER_BATCH)
+        self._runs_per_batch = runs_per_batch
+        self._short_turns = short_turns
+        self._crowding = Crowding()
         self._idle: set[asyncio.Task[Any]] = set()
         self._alone = Counter[tuple[str, str]]()
         self._draining = False
@@ -102,7 +114,9 @@ class Evaluator:
         while True:
             if not self._backends.problem():
                 with suppress(Unavailable):
-                    return await self._backends.signals.lease(*self._limits)
+                    is_crowded = self._crowding.holds(self._clock())
+                    signals = _SHORT_TURN_SIGNALS if is_crowded else _SIGNALS_PER_BATCH
+                    return await self._backends.signals.lease(self._runs_per_batch, signals)
             await asyncio.sleep(_RETRY_DELAY_MS / 1000)
 
     async def _guarded(self, leases: list[Lease], work: Coroutine[Any, Any, None]) -> None:
@@ -131,6 +145,9 @@ class Evaluator:
         if left := [(e.run, claim.unfinished) for e, claim in claims if claim and claim.unfinished]:
             await carry_out(self._backends, left)
         now = self._clock()
+        if self._short_turns:
+            self._crowding.note([lease.run for lease in leases], now)
+        rows = _SHORT_TURN_ROWS if self._crowding.holds(now) else None
         batch = []
         for lease, claim in claims:
             if claim is None:
@@ -141,7 +158,7 @@ class Evaluator:
                 if blueprint is None:
                     self._hand_on(leases, lease, self._evaluate_alone(lease, claim, digest))
                     continue
-            batch.append(_Evaluation(lease, claim, blueprint, now))
+            batch.append(_Evaluation(lease, claim, blueprint, now, rows))
 
         for _ in range(_SHARED_ROUNDS):
             if not await self._feed(batch):
@@ -173,7 +190,7 @@ class Evaluator:
 
     async def _evaluate_alone(self, lease: Lease, claim: Claim, digest: str) -> None:
         blueprint = await self._blueprints.get(lease.run.namespace, digest)
-        await self._finish_alone(_Evaluation(lease, claim, blueprint, self._clock()))
+        await self._finish_alone(_Evaluation(lease, claim, blueprint, self._clock(), None))
 
     async def _finish_alone(self, evaluation: _Evaluation) -> None:
         while evaluation.step is None:

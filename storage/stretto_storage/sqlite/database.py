@@ -137,15 +137,11 @@ class _Syncer:
         self._writer = writer
         self._loop = asyncio.get_running_loop()
         self._asked: SimpleQueue[asyncio.Future[Exception | None] | None] = SimpleQueue()
-        self._begun = threading.Lock()
-        self._begun.acquire()
         self._thread = threading.Thread(target=self._serve, name="sqlite-commit", daemon=True)
         self._thread.start()
 
     def commit(self) -> asyncio.Future[Exception | None]:
         self._asked.put(synced := self._loop.create_future())
-        # Hands the thread the GIL. A busy loop would keep it until it had nothing left to do.
-        self._begun.acquire()
         return synced
 
     def stop(self) -> None:
@@ -155,7 +151,6 @@ class _Syncer:
     def _serve(self) -> None:
         while synced := self._asked.get():
             failure = None
-            self._begun.release()
             try:
                 self._writer.commit()
             except Exception as error:

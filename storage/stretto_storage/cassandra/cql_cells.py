@@ -19,8 +19,9 @@ _PARTITIONS_PER_READ = 20
 _CHUNKS_PER_READ = 2
 _KEYS_PER_READ = 256
 _CHUNKS_AT_ONCE = 16
-# Cassandra warns of a batch across more than 10 partitions, or across several and over 5 KiB.
-_PARTITIONS_PER_WRITE = 10
+# Cassandra syncs a batch's partitions one after another, so larger batches leave it idle.
+_PARTITIONS_PER_WRITE = 3
+# It warns of a batch across several partitions that is over 5 KiB.
 _SHARED_WRITE_BYTES = 4_800
 _CELL_OVERHEAD_BYTES = 64
 _KNOWN_PARTITIONS = 4_096

@@ -42,6 +42,7 @@ RPCS: Needs = {
         GetRemaining=READ,
         StartWorkflow=WRITE,
         ExecuteWorkflow=WRITE,
+        StreamStarts=WRITE,
         DryRunWorkflow=WRITE,
         PauseWorkflow=WRITE,
         ResumeWorkflow=WRITE,

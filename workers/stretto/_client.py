@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, Concatenate, Generic, ParamSpec, Self, Unpack, overload
 
 import grpc
@@ -14,6 +14,7 @@ from stretto._calls.starts import Startable, StartOptions, Workflow
 from stretto._connection import DEFAULT_ADDRESS, Endpoint, Retries, methods_of
 from stretto._credentials import Tls
 from stretto._records import Json, Progress, TaskInfo, read_progress
+from stretto._start_stream import Start, StartStreams
 from stretto._tracing import Metadata, traced_call
 from stretto._workflows import TypedWorkflow
 from stretto_proto.v1.workflows_pb2 import WatchWorkflowRequest
@@ -60,6 +61,7 @@ class Client(Endpoint):
         super().__init__(address, namespace, token, tls, patience)
         self._channel: grpc.aio.Channel | None = None
         self._methods: dict[str, Any] = {}
+        self._starts = StartStreams(partial(self._call, "StreamStarts"))
 
     async def __aenter__(self) -> Self:
         return self
@@ -70,6 +72,7 @@ class Client(Endpoint):
     async def close(self) -> None:
         if channel := self._channel:
             self._channel = None
+            self._starts.cancel()
             await channel.close()
 
     register = _of_client(catalog.register)
@@ -138,13 +141,23 @@ class Client(Endpoint):
         return result
 
     async def _send(self, call: Call[T]) -> Any:
-        retries = Retries(self)
         with traced_call(call.method, self._metadata) as metadata:
-            while True:
-                try:
-                    return await self._call(call.method, call.request, metadata=metadata)
-                except grpc.RpcError as failure:
-                    await asyncio.sleep(retries.pause_after(failure))
+            # A trace's context travels with a call.
+            if not isinstance(call.request, Start) or metadata != self._metadata:
+                return await self._send_alone(call, metadata)
+            self._starts.under_way += 1
+            try:
+                return await self._starts.send(call.request) or await self._send_alone(call)
+            finally:
+                self._starts.under_way -= 1
+
+    async def _send_alone(self, call: Call[T], metadata: Metadata = ()) -> Any:
+        retries = Retries(self)
+        while True:
+            try:
+                return await self._call(call.method, call.request, metadata=metadata)
+            except grpc.RpcError as failure:
+                await asyncio.sleep(retries.pause_after(failure))
 
 
 class Run(Generic[R]):

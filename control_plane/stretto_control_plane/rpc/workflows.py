@@ -7,6 +7,7 @@ from stretto_control_plane.queries import RunDetails, TaskDetails
 from stretto_control_plane.roles import role_for_steering
 from stretto_control_plane.rpc.messages import remaining_message, task_message, workflow_message
 from stretto_control_plane.rpc.requests import start_request, trial
+from stretto_control_plane.rpc.start_stream import StartStream
 from stretto_control_plane.rpc.steering import Steering
 from stretto_model.keys import RunKey, run_key
 from stretto_model.statuses import OPEN_RUN
@@ -38,6 +39,10 @@ class WorkflowService(WorkflowServiceServicer):
     ) -> pb.ExecuteWorkflowResponse:
         details = await self._starts.execute(namespace, start_request(request.start))
         return pb.ExecuteWorkflowResponse(workflow=workflow_message(details))
+
+    @rpc
+    async def StreamStarts(self, _: object, namespace: str, context: Context) -> None:
+        await StartStream(self._starts, namespace, context).serve()
 
     @rpc
     async def GetWorkflow(

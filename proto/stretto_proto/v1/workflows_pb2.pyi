@@ -203,6 +203,99 @@ class ExecuteWorkflowResponse(_message.Message):
 Global___ExecuteWorkflowResponse: _TypeAlias = ExecuteWorkflowResponse  # noqa: Y015
 
 @_typing.final
+class StreamStartsRequest(_message.Message):
+    """Each start needs a `request_id`, which names its answer."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STARTS_FIELD_NUMBER: _builtins.int
+    EXECUTIONS_FIELD_NUMBER: _builtins.int
+    ABANDONED_REQUEST_IDS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def starts(self) -> _containers.RepeatedCompositeFieldContainer[Global___StartWorkflowRequest]:
+        """As for StartWorkflow."""
+
+    @_builtins.property
+    def executions(self) -> _containers.RepeatedCompositeFieldContainer[Global___StartWorkflowRequest]:
+        """As for ExecuteWorkflow."""
+
+    @_builtins.property
+    def abandoned_request_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Starts that need no answer any more. Their runs carry on."""
+
+    def __init__(
+        self,
+        *,
+        starts: _abc.Iterable[Global___StartWorkflowRequest] | None = ...,
+        executions: _abc.Iterable[Global___StartWorkflowRequest] | None = ...,
+        abandoned_request_ids: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["abandoned_request_ids", b"abandoned_request_ids", "executions", b"executions", "starts", b"starts"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StreamStartsRequest: _TypeAlias = StreamStartsRequest  # noqa: Y015
+
+@_typing.final
+class StreamStartsResponse(_message.Message):
+    """The answers that are ready, in no order."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ANSWERS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def answers(self) -> _containers.RepeatedCompositeFieldContainer[Global___StartAnswer]: ...
+    def __init__(
+        self,
+        *,
+        answers: _abc.Iterable[Global___StartAnswer] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answers", b"answers"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StreamStartsResponse: _TypeAlias = StreamStartsResponse  # noqa: Y015
+
+@_typing.final
+class StartAnswer(_message.Message):
+    """What became of one start on a stream."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    STARTED_FIELD_NUMBER: _builtins.int
+    EXECUTED_FIELD_NUMBER: _builtins.int
+    REFUSAL_FIELD_NUMBER: _builtins.int
+    request_id: _builtins.str
+    refusal: _builtins.str
+    """The `reason` of the error that a call would give. That call has the details."""
+    @_builtins.property
+    def started(self) -> Global___StartWorkflowResponse: ...
+    @_builtins.property
+    def executed(self) -> Global___ExecuteWorkflowResponse: ...
+    def __init__(
+        self,
+        *,
+        request_id: _builtins.str = ...,
+        started: Global___StartWorkflowResponse | None = ...,
+        executed: Global___ExecuteWorkflowResponse | None = ...,
+        refusal: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["executed", b"executed", "outcome", b"outcome", "refusal", b"refusal", "started", b"started"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["executed", b"executed", "outcome", b"outcome", "refusal", b"refusal", "request_id", b"request_id", "started", b"started"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_outcome: _TypeAlias = _typing.Literal["started", "executed", "refusal"]  # noqa: Y015
+    _WhichOneofArgType_outcome: _TypeAlias = _typing.Literal["outcome", b"outcome"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_outcome) -> _WhichOneofReturnType_outcome | None: ...
+
+Global___StartAnswer: _TypeAlias = StartAnswer  # noqa: Y015
+
+@_typing.final
 class GetWorkflowRequest(_message.Message):
     """Names the run to read, and which payloads to add."""
 

@@ -46,6 +46,11 @@ class WorkflowServiceStub:
                 request_serializer=stretto__proto_dot_v1_dot_workflows__pb2.ExecuteWorkflowRequest.SerializeToString,
                 response_deserializer=stretto__proto_dot_v1_dot_workflows__pb2.ExecuteWorkflowResponse.FromString,
                 _registered_method=True)
+        self.StreamStarts = channel.stream_stream(
+                '/stretto.v1.WorkflowService/StreamStarts',
+                request_serializer=stretto__proto_dot_v1_dot_workflows__pb2.StreamStartsRequest.SerializeToString,
+                response_deserializer=stretto__proto_dot_v1_dot_workflows__pb2.StreamStartsResponse.FromString,
+                _registered_method=True)
         self.GetWorkflow = channel.unary_unary(
                 '/stretto.v1.WorkflowService/GetWorkflow',
                 request_serializer=stretto__proto_dot_v1_dot_workflows__pb2.GetWorkflowRequest.SerializeToString,
@@ -142,6 +147,16 @@ class WorkflowServiceServicer:
 
     def ExecuteWorkflow(self, request, context):
         """Starts a run and waits for its end. The run carries on if the caller leaves.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def StreamStarts(self, request_iterator, context):
+        """Carries many starts and executions, at less cost than a call for each. It is only a short cut:
+        repeat as a call whatever it leaves unanswered or refuses. A server with telemetry on refuses
+        the stream, and a router ends it at a quota. It ends once the caller has closed its side and
+        has every answer.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -271,6 +286,11 @@ def add_WorkflowServiceServicer_to_server(servicer, server):
                     servicer.ExecuteWorkflow,
                     request_deserializer=stretto__proto_dot_v1_dot_workflows__pb2.ExecuteWorkflowRequest.FromString,
                     response_serializer=stretto__proto_dot_v1_dot_workflows__pb2.ExecuteWorkflowResponse.SerializeToString,
+            ),
+            'StreamStarts': grpc.stream_stream_rpc_method_handler(
+                    servicer.StreamStarts,
+                    request_deserializer=stretto__proto_dot_v1_dot_workflows__pb2.StreamStartsRequest.FromString,
+                    response_serializer=stretto__proto_dot_v1_dot_workflows__pb2.StreamStartsResponse.SerializeToString,
             ),
             'GetWorkflow': grpc.unary_unary_rpc_method_handler(
                     servicer.GetWorkflow,
@@ -409,6 +429,33 @@ class WorkflowService:
             '/stretto.v1.WorkflowService/ExecuteWorkflow',
             stretto__proto_dot_v1_dot_workflows__pb2.ExecuteWorkflowRequest.SerializeToString,
             stretto__proto_dot_v1_dot_workflows__pb2.ExecuteWorkflowResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def StreamStarts(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/stretto.v1.WorkflowService/StreamStarts',
+            stretto__proto_dot_v1_dot_workflows__pb2.StreamStartsRequest.SerializeToString,
+            stretto__proto_dot_v1_dot_workflows__pb2.StreamStartsResponse.FromString,
             options,
             channel_credentials,
             insecure,

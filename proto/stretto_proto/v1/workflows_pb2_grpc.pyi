@@ -39,6 +39,12 @@ class WorkflowServiceStub:
     """Starts a run."""
     ExecuteWorkflow: _grpc.UnaryUnaryMultiCallable[_workflows_pb2.ExecuteWorkflowRequest, _workflows_pb2.ExecuteWorkflowResponse]
     """Starts a run and waits for its end. The run carries on if the caller leaves."""
+    StreamStarts: _grpc.StreamStreamMultiCallable[_workflows_pb2.StreamStartsRequest, _workflows_pb2.StreamStartsResponse]
+    """Carries many starts and executions, at less cost than a call for each. It is only a short cut:
+    repeat as a call whatever it leaves unanswered or refuses. A server with telemetry on refuses
+    the stream, and a router ends it at a quota. It ends once the caller has closed its side and
+    has every answer.
+    """
     GetWorkflow: _grpc.UnaryUnaryMultiCallable[_workflows_pb2.GetWorkflowRequest, _workflows_pb2.GetWorkflowResponse]
     """Returns a run as it stands, or once it has ended."""
     ListTasks: _grpc.UnaryUnaryMultiCallable[_workflows_pb2.ListTasksRequest, _workflows_pb2.ListTasksResponse]
@@ -83,6 +89,12 @@ class WorkflowServiceAsyncStub(WorkflowServiceStub):
     """Starts a run."""
     ExecuteWorkflow: _aio.UnaryUnaryMultiCallable[_workflows_pb2.ExecuteWorkflowRequest, _workflows_pb2.ExecuteWorkflowResponse]  # type: ignore[assignment]
     """Starts a run and waits for its end. The run carries on if the caller leaves."""
+    StreamStarts: _aio.StreamStreamMultiCallable[_workflows_pb2.StreamStartsRequest, _workflows_pb2.StreamStartsResponse]  # type: ignore[assignment]
+    """Carries many starts and executions, at less cost than a call for each. It is only a short cut:
+    repeat as a call whatever it leaves unanswered or refuses. A server with telemetry on refuses
+    the stream, and a router ends it at a quota. It ends once the caller has closed its side and
+    has every answer.
+    """
     GetWorkflow: _aio.UnaryUnaryMultiCallable[_workflows_pb2.GetWorkflowRequest, _workflows_pb2.GetWorkflowResponse]  # type: ignore[assignment]
     """Returns a run as it stands, or once it has ended."""
     ListTasks: _aio.UnaryUnaryMultiCallable[_workflows_pb2.ListTasksRequest, _workflows_pb2.ListTasksResponse]  # type: ignore[assignment]
@@ -136,6 +148,18 @@ class WorkflowServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_workflows_pb2.ExecuteWorkflowResponse, _abc.Awaitable[_workflows_pb2.ExecuteWorkflowResponse]]:
         """Starts a run and waits for its end. The run carries on if the caller leaves."""
+
+    @_abc_1.abstractmethod
+    def StreamStarts(
+        self,
+        request_iterator: _MaybeAsyncIterator[_workflows_pb2.StreamStartsRequest],
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_workflows_pb2.StreamStartsResponse], _abc.AsyncIterator[_workflows_pb2.StreamStartsResponse]]:
+        """Carries many starts and executions, at less cost than a call for each. It is only a short cut:
+        repeat as a call whatever it leaves unanswered or refuses. A server with telemetry on refuses
+        the stream, and a router ends it at a quota. It ends once the caller has closed its side and
+        has every answer.
+        """
 
     @_abc_1.abstractmethod
     def GetWorkflow(

@@ -1,0 +1,88 @@
+"""Serves many starts on one stream, since a call costs as much as all the rest of a start."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+
+import grpc
+
+from stretto_control_plane.rpc.messages import workflow_message
+from stretto_control_plane.rpc.requests import start_request
+from stretto_control_plane.starts import Starts
+from stretto_model.arguments import check_range
+from stretto_model.errors import InvalidArgument, NotSupported, StrettoError
+from stretto_model.limits import MAX_STREAMED_STARTS
+from stretto_model.payloads import batches
+from stretto_proto.v1 import workflows_pb2 as pb
+from stretto_serving.calls import Context, write
+from stretto_telemetry import hooks
+
+logger = logging.getLogger(__name__)
+
+
+class StartStream:
+    def __init__(self, starts: Starts, namespace: str, context: Context) -> None:
+        self._starts = starts
+        self._namespace = namespace
+        self._context = context
+        # By request id.
+        self._open: dict[str, asyncio.Task[None]] = {}
+        self._answers: list[pb.StartAnswer] = []
+        self._changed = asyncio.Event()
+        self._is_closed = False
+
+    async def serve(self) -> None:
+        """Until the caller has closed its side and has every answer."""
+        if hooks.observer:
+            raise NotSupported("This server traces and counts each call. Send starts singly.")
+        try:
+            async with asyncio.TaskGroup() as group:
+                group.create_task(self._receive())
+                await self._send()
+        finally:
+            for job in self._open.values():
+                job.cancel()
+
+    async def _receive(self) -> None:
+        while (request := await self._context.read()) is not grpc.aio.EOF:
+            self._begin(request.starts, waits=False)
+            self._begin(request.executions, waits=True)
+            for request_id in request.abandoned_request_ids:
+                if job := self._open.pop(request_id, None):
+                    job.cancel()
+        self._is_closed = True
+        self._changed.set()
+
+    def _begin(self, requests: Sequence[pb.StartWorkflowRequest], *, waits: bool) -> None:
+        unanswered = len(self._open) + len(self._answers) + len(requests)
+        check_range("The number of unanswered starts", unanswered, 0, MAX_STREAMED_STARTS)
+        for request in requests:
+            if not (request_id := request.request_id) or request_id in self._open:
+                raise InvalidArgument("Each start on a stream needs a request id of its own.")
+            self._open[request_id] = asyncio.create_task(self._start(request, waits=waits))
+
+    async def _start(self, request: pb.StartWorkflowRequest, *, waits: bool) -> None:
+        answer = pb.StartAnswer(request_id=request.request_id)
+        try:
+            if waits:
+                details = await self._starts.execute(self._namespace, start_request(request))
+                answer.executed.workflow.CopyFrom(workflow_message(details))
+            else:
+                key, created = await self._starts.start(self._namespace, start_request(request))
+                answer.started.workflow_id, answer.started.created = key.id, created
+        except StrettoError as error:
+            answer.refusal = error.code
+        except Exception:
+            logger.exception("A start failed")
+            answer.refusal = StrettoError.code
+        del self._open[request.request_id]
+        self._answers.append(answer)
+        self._changed.set()
+
+    async def _send(self) -> None:
+        while self._answers or self._open or not self._is_closed:
+            await self._changed.wait()
+            self._changed.clear()
+            answers, self._answers = self._answers, []
+            for batch in batches(answers, pb.StartAnswer.ByteSize):
+                await write(self._context, pb.StreamStartsResponse(answers=batch))

@@ -1,0 +1,158 @@
+"""A short cut for a client with many starts under way: they share one stream.
+
+A start is safe to repeat, so one that the stream fails to serve is just sent again as a call of its
+own, which then has the proper error and retries.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import grpc
+from google.protobuf.message import Message
+
+from stretto_model.limits import MAX_STREAMED_STARTS
+from stretto_proto.v1 import workflows_pb2 as pb
+
+# With fewer under way, few would share a message.
+_BUSY_STARTS = 8
+_LARGEST_START_BYTES = 8 * 1024
+_STARTS_PER_MESSAGE = 500
+# A router balances streams, so none is fed for long.
+_FEEDING_SECONDS = 10
+_SECONDS_AFTER_FAILURE = 10
+
+Start = pb.StartWorkflowRequest | pb.ExecuteWorkflowRequest
+
+
+class StartStreams:
+    def __init__(self, connect: Callable[[], Any]) -> None:
+        self._connect = connect
+        self._streams: set[_Stream] = set()
+        self._fed: _Stream | None = None
+        self._unwanted_until = 0.0
+        # On a stream or not.
+        self.under_way = 0
+
+    async def send(self, request: Start) -> Message | None:
+        """The response, or None if the start must go as a call."""
+        now = time.monotonic()
+        if now < self._unwanted_until or request.ByteSize() > _LARGEST_START_BYTES:
+            return None
+        if not (self._fed and self._fed.takes_more(now)):
+            if self.under_way < _BUSY_STARTS:
+                return None
+            self._fed = _Stream(self._connect(), self._ended)
+            self._streams.add(self._fed)
+        return await self._fed.send(request)
+
+    def cancel(self) -> None:
+        """Whoever waits is cancelled, as those in a call are when its channel closes."""
+        for stream in self._streams:
+            stream.cancel()
+
+    def _ended(self, stream: "_Stream", failed: bool) -> None:
+        self._streams.discard(stream)
+        if failed:
+            self._unwanted_until = time.monotonic() + _SECONDS_AFTER_FAILURE
+
+
+class _Stream:
+    """It ends once it has no start to wait for."""
+
+    def __init__(self, call: Any, on_end: Callable[["_Stream", bool], None]) -> None:
+        self._call = call
+        self._on_end = on_end
+        self._fed_until = time.monotonic() + _FEEDING_SECONDS
+        self._waiting: dict[str, asyncio.Future[Message | None]] = {}
+        # A start, or the request id of one that nobody waits for any more.
+        self._unsent: list[Start | str] = []
+        self._has_unsent = asyncio.Event()
+        self._is_over = False
+        self._jobs = [asyncio.create_task(job) for job in (self._write(), self._read())]
+
+    def takes_more(self, now: float) -> bool:
+        # Half, since the server counts abandoned starts until it hears of them.
+        has_room = len(self._waiting) + len(self._unsent) < MAX_STREAMED_STARTS // 2
+        return has_room and now < self._fed_until and not self._is_over
+
+    async def send(self, request: Start) -> Message | None:
+        start = request.start if isinstance(request, pb.ExecuteWorkflowRequest) else request
+        request_id = start.request_id
+        answer = self._waiting[request_id] = asyncio.get_running_loop().create_future()
+        self._queue(request)
+        try:
+            return await answer
+        except asyncio.CancelledError:
+            self._queue(request_id)
+            raise
+        finally:
+            del self._waiting[request_id]
+            if not self._waiting:
+                # Its caller may be about to send another.
+                asyncio.get_running_loop().call_soon(self._end_if_idle)
+
+    def cancel(self) -> None:
+        for answer in self._waiting.values():
+            answer.cancel()
+
+    def _queue(self, item: Start | str) -> None:
+        self._unsent.append(item)
+        self._has_unsent.set()
+
+    async def _write(self) -> None:
+        # Reading learns that the call has ended.
+        with suppress(grpc.RpcError, asyncio.InvalidStateError):
+            while True:
+                await self._has_unsent.wait()
+                items = self._unsent[:_STARTS_PER_MESSAGE]
+                del self._unsent[:_STARTS_PER_MESSAGE]
+                if not self._unsent:
+                    self._has_unsent.clear()
+                await self._call.write(_message_of(items))
+
+    async def _read(self) -> None:
+        try:
+            with suppress(grpc.RpcError):
+                async for response in self._call:
+                    for answer in response.answers:
+                        kind = answer.WhichOneof("outcome")
+                        is_served = kind in ("started", "executed")
+                        self._settle(
+                            answer.request_id, getattr(answer, kind) if is_served else None
+                        )
+        finally:
+            self._end(failed=True)
+
+    def _settle(self, request_id: str, response: Message | None) -> None:
+        if (answer := self._waiting.get(request_id)) and not answer.done():
+            answer.set_result(response)
+
+    def _end_if_idle(self) -> None:
+        if not self._waiting:
+            self._end(failed=False)
+
+    def _end(self, *, failed: bool) -> None:
+        if self._is_over:
+            return
+        self._is_over = True
+        self._call.cancel()
+        for job in self._jobs:
+            job.cancel()
+        for request_id in self._waiting:
+            self._settle(request_id, None)
+        self._on_end(self, failed)
+
+
+def _message_of(items: list[Start | str]) -> pb.StreamStartsRequest:
+    message = pb.StreamStartsRequest()
+    for item in items:
+        if isinstance(item, str):
+            message.abandoned_request_ids.append(item)
+        elif isinstance(item, pb.ExecuteWorkflowRequest):
+            message.executions.append(item.start)
+        else:
+            message.starts.append(item)
+    return message

@@ -61,6 +61,10 @@ class UnknownNamespace(BadRequest):
     pass
 
 
+class NotOffered(Denial):
+    code, grpc_code, http_status = "NOT_SUPPORTED", grpc.StatusCode.UNIMPLEMENTED, 501
+
+
 class InvalidToken(Denial):
     code, grpc_code, http_status = "UNAUTHENTICATED", grpc.StatusCode.UNAUTHENTICATED, 401
     conductor_error = "INVALID_TOKEN"

@@ -97,7 +97,7 @@ async def serve_engine(
             backends, toolkit, Desk(backends, toolkit), Repair(backends), rule, webhook_secrets
         )
         async with (
-            alongside(Evaluator(backends, toolkit, lanes=1, short_turns=True).run()),
+            alongside(Evaluator(backends, toolkit, short_turns=True).run()),
             alongside(plane.run()),
             alongside(entrance.guard.run()),
             serve_grpc(plane, entrance, grpc_port, _DRAIN_SECONDS) as grpc,

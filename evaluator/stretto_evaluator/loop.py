@@ -26,8 +26,8 @@ from stretto_telemetry import engine_hooks
 logger = logging.getLogger(__name__)
 
 _SIGNALS_PER_BATCH = 500
-_SHORT_TURN_SIGNALS = 100
-_SHORT_TURN_ROWS = 25
+_SHORT_TURN_SIGNALS = 45
+_SHORT_TURN_ROWS = 12
 # A run that needs more rounds of reads than this goes on alone, so the others do not wait.
 _SHARED_ROUNDS = 6
 # Of one workflow in one namespace. More are put back, so that memory stays bounded.
@@ -114,8 +114,8 @@ class Evaluator:
         while True:
             if not self._backends.problem():
                 with suppress(Unavailable):
-                    is_crowded = self._crowding.holds(self._clock())
-                    signals = _SHORT_TURN_SIGNALS if is_crowded else _SIGNALS_PER_BATCH
+                    sizes = (_SHORT_TURN_SIGNALS, _SIGNALS_PER_BATCH)
+                    signals = self._crowding.batch_size(self._clock(), *sizes)
                     return await self._backends.signals.lease(self._runs_per_batch, signals)
             await asyncio.sleep(_RETRY_DELAY_MS / 1000)
 

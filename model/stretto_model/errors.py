@@ -54,7 +54,7 @@ class WrongState(StrettoError):
 
 
 class NotSupported(StrettoError):
-    """Conductor has this, and Stretto does not."""
+    """Such as something that Conductor has, and Stretto does not."""
 
     code = "NOT_SUPPORTED"
 

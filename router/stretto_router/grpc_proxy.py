@@ -1,7 +1,7 @@
 """Passes gRPC calls through as bytes."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from typing import Any, NoReturn
@@ -17,6 +17,7 @@ from stretto_router.planes import Plane
 from stretto_router.routes import Routes
 
 Context = grpc.aio.ServicerContext[Any, Any]
+_Admit = Callable[[], bool]
 
 _DROPPED = IDENTITY_HEADERS | {"user-agent"}
 # How gRPC itself reports a lost connection, or a server that has stopped.
@@ -73,17 +74,26 @@ class GrpcProxy(grpc.GenericRpcHandler):
                 )
                 # Cancelling this task could break off a write, and no status can follow that.
                 call.stop = upstream.cancel
-                await _relay(context, upstream)
+                admit = partial(self._admit_starts, call, caller) if kind.carries_starts else None
+                await _relay(context, upstream, admit)
         except Denial as denial:
             await denial.abort(context)
         except grpc.aio.AioRpcError as error:
             await _fail(error, plane, context)
         context.set_trailing_metadata(tuple(await upstream.trailing_metadata()))
 
+    def _admit_starts(self, call: OpenCall, caller: Caller) -> bool:
+        try:
+            self._routes.admit_streamed_starts(caller)
+        except Denial as denial:
+            call.cut_off(denial)
+            return False
+        return True
 
-async def _relay(context: Context, upstream: Any) -> None:
+
+async def _relay(context: Context, upstream: Any, admit: _Admit | None) -> None:
     """Each side reads its next message only once the last is written, which is back-pressure."""
-    sending = asyncio.create_task(_send(context, upstream))
+    sending = asyncio.create_task(_send(context, upstream, admit))
     try:
         await _pass_headers(await upstream.initial_metadata(), context)
         async for message in upstream:
@@ -98,11 +108,13 @@ async def _relay(context: Context, upstream: Any) -> None:
         upstream.cancel()
 
 
-async def _send(context: Context, upstream: Any) -> None:
+async def _send(context: Context, upstream: Any, admit: _Admit | None) -> None:
     # Reading the responses reports why the call ended.
     with suppress(grpc.RpcError, grpc.aio.BaseError, asyncio.InvalidStateError):
         await upstream.wait_for_connection()
         while (message := await context.read()) is not grpc.aio.EOF:
+            if admit and not admit():
+                return
             # When a write meets the cluster's error, `write` replaces that error with INTERNAL.
             await upstream._cython_call.send_serialized_message(message)
         await upstream.done_writing()

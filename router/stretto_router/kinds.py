@@ -16,6 +16,8 @@ class Kind(Struct, frozen=True):
     # Could leave a workflow open where none was. Whatever is not known counts as such.
     may_open: bool = True
     streams: bool = False
+    # Each of its messages holds starts.
+    carries_starts: bool = False
 
 
 _START, _CHANGE, _HARMLESS = Kind(starts=True), Kind(), Kind(may_open=False)
@@ -42,6 +44,7 @@ def _kind(method: MethodDescriptor) -> Kind:
         starts=method.name in ("StartWorkflow", "ExecuteWorkflow"),
         may_open=not looks and method.containing_service.name not in cannot_open,
         streams=method.client_streaming or method.server_streaming,
+        carries_starts=method.name == "StreamStarts",
     )
 
 

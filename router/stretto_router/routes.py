@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Mapping
 
-from stretto_access.errors import UnknownNamespace, Unreachable
+from stretto_access.errors import NotOffered, UnknownNamespace, Unreachable
 from stretto_access.guard import Caller, Guard
 from stretto_access.open_calls import OpenCall
 from stretto_router.clusters import Cluster
@@ -49,10 +49,20 @@ class Routes:
                 "Try again later.",
                 _CLOSED_RETRY_SECONDS,
             )
+        if kind.carries_starts:
+            self.admit_streamed_starts(caller)
         if kind.streams:
             # Here so that a refusal uses up nothing, and in `connect` for those that come at once.
             tenant.quotas.check_streams(tenant.settings, len(tenant.streams))
         tenant.quotas.count(tenant.settings, starts=kind.starts)
+
+    def admit_streamed_starts(self, caller: Caller) -> None:
+        """Before each message. They pass unseen, so only while none need be judged or counted."""
+        tenant = self._tenant(caller)
+        settings = tenant.settings
+        is_counted = hooks.observer or settings.starts_per_second or settings.requests_per_second
+        if is_counted or not (settings.accept_starts and tenant.settled.is_set()):
+            raise NotOffered("The router must see each start of this namespace. Send them singly.")
 
     async def connect(
         self, call: OpenCall, caller: Caller, kind: Kind

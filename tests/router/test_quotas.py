@@ -115,3 +115,25 @@ async def test_a_namespace_closed_to_starts_serves_the_rest(limited):
         assert await channel.unary_unary(START)(b"").code() is grpc.StatusCode.UNAVAILABLE
         assert "closed" in (await http.post("/api/workflow")).json()["message"]
         await channel.unary_unary(UNARY)(b"")
+
+
+@pytest.mark.parametrize(
+    "rule", [{"starts_per_second": 5}, {"requests_per_second": 5}, {"accept_starts": False}]
+)
+async def test_starts_pass_on_a_stream_only_while_none_need_be_judged(table, echo, rule):
+    def with_rules(**rules):
+        return write_table(table, {"a": cluster(echo)}, {"default": {"cluster": "a", **rules}})
+
+    async def new_streams_are_refused():
+        return await stream_starts(iter([])).code() is grpc.StatusCode.UNIMPLEMENTED
+
+    async with routing(with_rules()) as router, grpc.aio.insecure_channel(router.address) as link:
+        stream_starts = link.stream_stream(START.replace("StartWorkflow", "StreamStarts"))
+        older = stream_starts()
+        await older.write(b"starts")
+        assert await older.read() == b"starts"
+        with_rules(**rule)
+        router.reload()
+        await eventually(new_streams_are_refused)
+        await older.write(b"more starts")
+        assert await older.code() is grpc.StatusCode.UNIMPLEMENTED

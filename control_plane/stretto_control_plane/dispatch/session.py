@@ -23,7 +23,7 @@ from stretto_model.statuses import TaskStatus
 from stretto_storage.ports import Presence
 
 _LARGEST_BATCH = 500
-_SHORT_BATCH = 25
+_SHORT_BATCH = 16
 # Nothing waits for an acknowledgement, so it rides with the next delivery if one comes soon.
 _ACKNOWLEDGE_WITHIN_SECONDS = 0.01
 
@@ -63,7 +63,6 @@ class Session:
         self._depths = lines.depths
         self._loader = loader
         self._crowding = Crowding()
-        self._short_batch = _SHORT_BATCH
         # Held, and still to be sent with their large values.
         self._unloaded: dict[str, Delivery] = {}
         self._may_load = asyncio.Event()
@@ -210,14 +209,11 @@ class Session:
             depths = await self._depths.of(self.taker.namespace)
             # The credit may have changed meanwhile.
             rivals = self._allocation.rivals(held, ticket.empty_queues)
-        most = self._short_batch if self._crowding.holds(now_ms()) else _LARGEST_BATCH
+        most = self._crowding.batch_size(now_ms(), _SHORT_BATCH, _LARGEST_BATCH)
         room = self._allocation.share(rivals, held, depths, most)
         asked = sum(room.values())
         leased = await ticket.lease(room, asked)
-        runs = {address.run for address in leased}
-        self._crowding.note(runs, now_ms())
-        # Only a wide run's batches stay short. Those of many runs may grow.
-        self._short_batch = min(_SHORT_BATCH + 2 * len(runs), _LARGEST_BATCH)
+        self._crowding.note({address.run for address in leased}, now_ms())
         if len(leased) < asked and len(rivals) > 1:
             # What an empty queue left goes to the others.
             ticket.woken.set()

@@ -154,9 +154,9 @@ class WorkflowServiceServicer:
 
     def StreamStarts(self, request_iterator, context):
         """Carries many starts and executions, at less cost than a call for each. It is only a short cut:
-        repeat as a call whatever it leaves unanswered or refuses. A server with telemetry on refuses
-        the stream, and a router ends it at a quota. It ends once the caller has closed its side and
-        has every answer.
+        repeat as a call whatever it leaves unanswered or refuses. The stream is UNIMPLEMENTED where
+        each start must be counted: under a router's quota, or with telemetry on. It ends once the
+        caller has closed its side and has every answer.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -41,9 +41,9 @@ class WorkflowServiceStub:
     """Starts a run and waits for its end. The run carries on if the caller leaves."""
     StreamStarts: _grpc.StreamStreamMultiCallable[_workflows_pb2.StreamStartsRequest, _workflows_pb2.StreamStartsResponse]
     """Carries many starts and executions, at less cost than a call for each. It is only a short cut:
-    repeat as a call whatever it leaves unanswered or refuses. A server with telemetry on refuses
-    the stream, and a router ends it at a quota. It ends once the caller has closed its side and
-    has every answer.
+    repeat as a call whatever it leaves unanswered or refuses. The stream is UNIMPLEMENTED where
+    each start must be counted: under a router's quota, or with telemetry on. It ends once the
+    caller has closed its side and has every answer.
     """
     GetWorkflow: _grpc.UnaryUnaryMultiCallable[_workflows_pb2.GetWorkflowRequest, _workflows_pb2.GetWorkflowResponse]
     """Returns a run as it stands, or once it has ended."""
@@ -91,9 +91,9 @@ class WorkflowServiceAsyncStub(WorkflowServiceStub):
     """Starts a run and waits for its end. The run carries on if the caller leaves."""
     StreamStarts: _aio.StreamStreamMultiCallable[_workflows_pb2.StreamStartsRequest, _workflows_pb2.StreamStartsResponse]  # type: ignore[assignment]
     """Carries many starts and executions, at less cost than a call for each. It is only a short cut:
-    repeat as a call whatever it leaves unanswered or refuses. A server with telemetry on refuses
-    the stream, and a router ends it at a quota. It ends once the caller has closed its side and
-    has every answer.
+    repeat as a call whatever it leaves unanswered or refuses. The stream is UNIMPLEMENTED where
+    each start must be counted: under a router's quota, or with telemetry on. It ends once the
+    caller has closed its side and has every answer.
     """
     GetWorkflow: _aio.UnaryUnaryMultiCallable[_workflows_pb2.GetWorkflowRequest, _workflows_pb2.GetWorkflowResponse]  # type: ignore[assignment]
     """Returns a run as it stands, or once it has ended."""
@@ -156,9 +156,9 @@ class WorkflowServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_workflows_pb2.StreamStartsResponse], _abc.AsyncIterator[_workflows_pb2.StreamStartsResponse]]:
         """Carries many starts and executions, at less cost than a call for each. It is only a short cut:
-        repeat as a call whatever it leaves unanswered or refuses. A server with telemetry on refuses
-        the stream, and a router ends it at a quota. It ends once the caller has closed its side and
-        has every answer.
+        repeat as a call whatever it leaves unanswered or refuses. The stream is UNIMPLEMENTED where
+        each start must be counted: under a router's quota, or with telemetry on. It ends once the
+        caller has closed its side and has every answer.
         """
 
     @_abc_1.abstractmethod

@@ -23,14 +23,14 @@ _LARGEST_ENTRY_BYTES = 64 * 1024
 _decode = msgpack.Decoder(Cells).decode
 
 
-def file_journal(connection: sqlite3.Connection, *newer: bytes) -> None:
+def file_journal(connection: sqlite3.Connection, *newer: Cells) -> None:
     """Leaves the journal empty, and the tables with all that was written."""
     entries = [row[0] for row in connection.execute("SELECT cells FROM journal ORDER BY position")]
     if entries:
         connection.execute("DELETE FROM journal")
     cells = Cells()
-    for entry in (*entries, *newer):
-        cells.overlay(_decode(entry))
+    for later in (*map(_decode, entries), *newer):
+        cells.overlay(later)
     file(connection, cells)
 
 
@@ -56,7 +56,7 @@ class Journal:
 
         def store(connection: sqlite3.Connection) -> None:
             if is_direct:
-                file_journal(connection, entry)
+                file_journal(connection, cells)
             else:
                 connection.execute("INSERT INTO journal (cells) VALUES (?)", [entry])
 

@@ -9,7 +9,7 @@ workloads:
 It runs the cases that the targets need. --systems or --workloads narrows them. With both, or with
 --width, every system named runs every workload named.
 
-Every system first runs one workflow. stretto-cluster then runs chain for 15 s more, unmeasured,
+Every system first runs one workflow. stretto-cluster then runs chain for 45 s more, unmeasured,
 so that Cassandra's JVM has compiled its hot code. --warm-up gives all systems the same time.
 
 The exit status is 1 if a result is wrong, a trial fails or Stretto does not finish a workload.

@@ -87,6 +87,9 @@ class Starts:
 
     async def execute(self, namespace: str, request: StartRequest) -> RunDetails:
         key, _ = await self.start(namespace, request)
+        return await self.outcome(key)
+
+    async def outcome(self, key: RunKey) -> RunDetails:
         return await self._queries.run(key, with_output=True, wait=True)
 
     async def _freeze(self, key: RunKey, request: StartRequest) -> Frozen:

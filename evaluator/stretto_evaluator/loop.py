@@ -27,7 +27,6 @@ logger = logging.getLogger(__name__)
 
 _SIGNALS_PER_BATCH = 500
 _SHORT_TURN_SIGNALS = 45
-_SHORT_TURN_ROWS = 12
 # A run that needs more rounds of reads than this goes on alone, so the others do not wait.
 _SHARED_ROUNDS = 6
 # Of one workflow in one namespace. More are put back, so that memory stays bounded.
@@ -40,13 +39,15 @@ class _Evaluation:
     __slots__ = ("claim", "lease", "need", "now", "owner", "reading", "step")
 
     def __init__(
-        self, lease: Lease, claim: Claim, blueprint: Blueprint | None, now: int, rows: int | None
+        self, lease: Lease, claim: Claim, blueprint: Blueprint | None, now: int, hurried: bool
     ) -> None:
         self.lease = lease
         self.claim = claim
         self.now = now
         self.owner = blueprint.definition.name if blueprint else ""
-        self.reading = decide(lease.run, blueprint, claim.header, lease.signals, now, rows)
+        self.reading = decide(
+            lease.run, blueprint, claim.header, lease.signals, now, hurried=hurried
+        )
         self.need: Need | None = None
         self.step: Step | None = None
         self.advance(None)
@@ -70,7 +71,7 @@ class Evaluator:
     ) -> None:
         """Lanes let one batch be decided while another is being stored.
 
-        `short_turns` has a wide run take small steps while other runs are active. It suits an
+        `short_turns` has a wide fan-out take small steps while other runs are active. It suits an
         evaluator that shares its thread with dispatch, on a store whose commits are cheap.
         """
         self._backends = backends.lean()
@@ -147,7 +148,7 @@ class Evaluator:
         now = self._clock()
         if self._short_turns:
             self._crowding.note([lease.run for lease in leases], now)
-        rows = _SHORT_TURN_ROWS if self._crowding.holds(now) else None
+        hurried = self._crowding.holds(now)
         batch = []
         for lease, claim in claims:
             if claim is None:
@@ -158,7 +159,7 @@ class Evaluator:
                 if blueprint is None:
                     self._hand_on(leases, lease, self._evaluate_alone(lease, claim, digest))
                     continue
-            batch.append(_Evaluation(lease, claim, blueprint, now, rows))
+            batch.append(_Evaluation(lease, claim, blueprint, now, hurried))
 
         for _ in range(_SHARED_ROUNDS):
             if not await self._feed(batch):
@@ -190,7 +191,7 @@ class Evaluator:
 
     async def _evaluate_alone(self, lease: Lease, claim: Claim, digest: str) -> None:
         blueprint = await self._blueprints.get(lease.run.namespace, digest)
-        await self._finish_alone(_Evaluation(lease, claim, blueprint, self._clock(), None))
+        await self._finish_alone(_Evaluation(lease, claim, blueprint, self._clock(), hurried=False))
 
     async def _finish_alone(self, evaluation: _Evaluation) -> None:
         while evaluation.step is None:

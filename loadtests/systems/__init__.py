@@ -43,7 +43,7 @@ SYSTEMS = {
         "systems.stretto_cluster_driver",
         judged_process="evaluator",
         # Only Cassandra compiles as it runs.
-        warm_up_seconds=15,
+        warm_up_seconds=45,
         needs_services=True,
     ),
     "restate": _peer("Restate", "systems.restate_driver", "restate-server"),

@@ -17,7 +17,11 @@ from workloads import Driver
 @asynccontextmanager
 async def started(processes: Processes, _workload: Workload) -> AsyncIterator[Driver]:
     cql_port, internode_port, redis_port, grpc_port, http_port, evaluator_port = unused_ports(6)
-    cassandra = CassandraNode(processes.folder / "cassandra", cql_port, internode_port)
+    # The JVM's own default, which local nodes give up to start sooner.
+    all_compilers = ["-XX:TieredStopAtLevel=4"]
+    cassandra = CassandraNode(
+        processes.folder / "cassandra", cql_port, internode_port, jvm_options=all_compilers
+    )
     redis = Redis(processes.folder / "redis", redis_port)
     for name, server in (("cassandra", cassandra), ("redis", redis)):
         server.folder.mkdir()

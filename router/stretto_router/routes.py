@@ -60,7 +60,8 @@ class Routes:
         """Before each message. They pass unseen, so only while none need be judged or counted."""
         tenant = self._tenant(caller)
         settings = tenant.settings
-        is_counted = hooks.observer or settings.starts_per_second or settings.requests_per_second
+        quotas = (settings.starts_per_second, settings.requests_per_second, settings.open_streams)
+        is_counted = hooks.observer or quotas != (None, None, None)
         if is_counted or not (settings.accept_starts and tenant.settled.is_set()):
             raise NotOffered("The router must see each start of this namespace. Send them singly.")
 

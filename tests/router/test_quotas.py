@@ -118,7 +118,13 @@ async def test_a_namespace_closed_to_starts_serves_the_rest(limited):
 
 
 @pytest.mark.parametrize(
-    "rule", [{"starts_per_second": 5}, {"requests_per_second": 5}, {"accept_starts": False}]
+    "rule",
+    [
+        {"starts_per_second": 5},
+        {"requests_per_second": 5},
+        {"open_streams": 5},
+        {"accept_starts": False},
+    ],
 )
 async def test_starts_pass_on_a_stream_only_while_none_need_be_judged(table, echo, rule):
     def with_rules(**rules):

@@ -74,6 +74,36 @@ async def test_closing_the_client_cancels_all_who_wait(stage):
     assert all(call.cancelled() for call in calls)
 
 
+async def test_runs_that_outlast_their_stream_are_still_waited_for(stage, monkeypatch):
+    monkeypatch.setattr("stretto._start_stream._LIFE_SECONDS", 0.5)
+    client = stage.client
+    await client.register(HALVE)
+    calls = executions(client, range(0, 2 * BUSY, 2))
+    await all_started(client, BUSY)
+    await asyncio.sleep(0.5)
+    async with Worker(client, [halve]):
+        assert await asyncio.gather(*calls) == [{"n": n} for n in range(BUSY)]
+
+
+@pytest.mark.parametrize("config", ["embedded"], indirect=True)
+async def test_an_execution_whose_run_is_deleted_does_not_start_another(stage):
+    client = stage.client
+    await client.register(HALVE)
+    others = executions(client, range(BUSY))
+    await all_started(client, BUSY)
+    run = await client.start("flow", {"n": 2}, idempotency_key="k")
+    joined = asyncio.create_task(client.execute("flow", idempotency_key="k"))
+    # Its start is answered before that of any later one.
+    await client.start("flow", idempotency_key="k")
+    await client.start("flow", idempotency_key="k")
+    await run.delete()
+    with pytest.raises((NotFound, WorkflowFailed)):
+        await joined
+    await all_started(client, BUSY)
+    for call in others:
+        call.cancel()
+
+
 async def test_starts_count_once_across_a_crash_of_the_server(tmp_path):
     handled = []
 
@@ -119,7 +149,8 @@ async def test_a_stream_answers_all_that_is_not_abandoned_and_then_ends(stage, s
     await all_started(stage.client, 4)
     async with Worker(stage.client, [halve]):
         answers = {each.request_id: each async for response in stream for each in response.answers}
-    assert answers.keys() == {"s", "t", "bad", "e"}
+    assert answers.keys() - {"left"} == {"s", "t", "bad", "e"}
+    assert not answers.get("left", pb.StartAnswer()).HasField("executed")
     assert answers["s"].started.created and answers["bad"].refusal == "NOT_FOUND"
     assert answers["e"].executed.workflow.output_json == '{"n":3}'
 

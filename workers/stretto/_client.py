@@ -17,7 +17,11 @@ from stretto._records import Json, Progress, TaskInfo, read_progress
 from stretto._start_stream import Start, StartStreams
 from stretto._tracing import Metadata, traced_call
 from stretto._workflows import TypedWorkflow
-from stretto_proto.v1.workflows_pb2 import WatchWorkflowRequest
+from stretto_proto.v1.workflows_pb2 import (
+    GetWorkflowRequest,
+    StartWorkflowResponse,
+    WatchWorkflowRequest,
+)
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -147,7 +151,13 @@ class Client(Endpoint):
                 return await self._send_alone(call, metadata)
             self._starts.under_way += 1
             try:
-                return await self._starts.send(call.request) or await self._send_alone(call)
+                answer = await self._starts.send(call.request)
+                if call.method == "ExecuteWorkflow" and isinstance(answer, StartWorkflowResponse):
+                    ask = GetWorkflowRequest(
+                        workflow_id=answer.workflow_id, include_output=True, wait=True
+                    )
+                    return await self._send_alone(Call(ask, call.read))
+                return answer or await self._send_alone(call)
             finally:
                 self._starts.under_way -= 1
 

@@ -1,13 +1,14 @@
 """A short cut for a client with many starts under way: they share one stream.
 
-A start is safe to repeat, so one that the stream fails to serve is just sent again as a call of its
-own, which then has the proper error and retries.
+Whatever the stream does not serve goes on as a call of its own, which has the proper errors and
+retries: a start is safe to repeat, and a run that is known to have started is waited for by its id.
 """
 
 import asyncio
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import grpc
@@ -20,8 +21,9 @@ from stretto_proto.v1 import workflows_pb2 as pb
 _BUSY_STARTS = 8
 _LARGEST_START_BYTES = 8 * 1024
 _STARTS_PER_MESSAGE = 500
-# A router balances streams, so none is fed for long.
-_FEEDING_SECONDS = 10
+_MOST_STREAMS = 4
+# A router balances streams, so none lasts. Long runs gain nothing from one anyway.
+_FEEDING_SECONDS, _LIFE_SECONDS = 10, 15
 _SECONDS_AFTER_FAILURE = 10
 
 Start = pb.StartWorkflowRequest | pb.ExecuteWorkflowRequest
@@ -37,12 +39,12 @@ class StartStreams:
         self.under_way = 0
 
     async def send(self, request: Start) -> Message | None:
-        """The response, or None if the start must go as a call."""
+        """The last answer that came, if any. For an execution that may be only its start's."""
         now = time.monotonic()
         if now < self._unwanted_until or request.ByteSize() > _LARGEST_START_BYTES:
             return None
         if not (self._fed and self._fed.takes_more(now)):
-            if self.under_way < _BUSY_STARTS:
+            if self.under_way < _BUSY_STARTS or len(self._streams) >= _MOST_STREAMS:
                 return None
             self._fed = _Stream(self._connect(), self._ended)
             self._streams.add(self._fed)
@@ -59,32 +61,58 @@ class StartStreams:
             self._unwanted_until = time.monotonic() + _SECONDS_AFTER_FAILURE
 
 
+class _Waiter:
+    __slots__ = ("done", "final", "latest")
+
+    def __init__(self, final: str) -> None:
+        # The kind of answer that it waits for.
+        self.final = final
+        self.latest: Message | None = None
+        self.done: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+
+    def hear(self, answer: pb.StartAnswer) -> None:
+        if (kind := answer.WhichOneof("outcome")) in ("started", "executed"):
+            self.latest = getattr(answer, kind)
+            if kind != self.final:
+                return
+        self.release()
+
+    def release(self) -> None:
+        if not self.done.done():
+            self.done.set_result(None)
+
+
 class _Stream:
-    """It ends once it has no start to wait for."""
+    """It ends once it has no start to wait for, or is old."""
 
     def __init__(self, call: Any, on_end: Callable[["_Stream", bool], None]) -> None:
         self._call = call
         self._on_end = on_end
         self._fed_until = time.monotonic() + _FEEDING_SECONDS
-        self._waiting: dict[str, asyncio.Future[Message | None]] = {}
+        self._waiting: dict[str, _Waiter] = {}
         # A start, or the request id of one that nobody waits for any more.
         self._unsent: list[Start | str] = []
         self._has_unsent = asyncio.Event()
         self._is_over = False
+        loop = asyncio.get_running_loop()
+        self._retirement = loop.call_later(_LIFE_SECONDS, partial(self._end, failed=False))
         self._jobs = [asyncio.create_task(job) for job in (self._write(), self._read())]
 
     def takes_more(self, now: float) -> bool:
-        # Half, since the server counts abandoned starts until it hears of them.
-        has_room = len(self._waiting) + len(self._unsent) < MAX_STREAMED_STARTS // 2
+        # The server also counts answers that it has yet to send, and abandoned starts.
+        has_room = len(self._waiting) + len(self._unsent) < MAX_STREAMED_STARTS // 3
         return has_room and now < self._fed_until and not self._is_over
 
     async def send(self, request: Start) -> Message | None:
-        start = request.start if isinstance(request, pb.ExecuteWorkflowRequest) else request
-        request_id = start.request_id
-        answer = self._waiting[request_id] = asyncio.get_running_loop().create_future()
+        if isinstance(request, pb.ExecuteWorkflowRequest):
+            request_id, waiter = request.start.request_id, _Waiter("executed")
+        else:
+            request_id, waiter = request.request_id, _Waiter("started")
+        self._waiting[request_id] = waiter
         self._queue(request)
         try:
-            return await answer
+            await waiter.done
+            return waiter.latest
         except asyncio.CancelledError:
             self._queue(request_id)
             raise
@@ -95,8 +123,8 @@ class _Stream:
                 asyncio.get_running_loop().call_soon(self._end_if_idle)
 
     def cancel(self) -> None:
-        for answer in self._waiting.values():
-            answer.cancel()
+        for waiter in self._waiting.values():
+            waiter.done.cancel()
 
     def _queue(self, item: Start | str) -> None:
         self._unsent.append(item)
@@ -118,17 +146,10 @@ class _Stream:
             with suppress(grpc.RpcError):
                 async for response in self._call:
                     for answer in response.answers:
-                        kind = answer.WhichOneof("outcome")
-                        is_served = kind in ("started", "executed")
-                        self._settle(
-                            answer.request_id, getattr(answer, kind) if is_served else None
-                        )
+                        if waiter := self._waiting.get(answer.request_id):
+                            waiter.hear(answer)
         finally:
             self._end(failed=True)
-
-    def _settle(self, request_id: str, response: Message | None) -> None:
-        if (answer := self._waiting.get(request_id)) and not answer.done():
-            answer.set_result(response)
 
     def _end_if_idle(self) -> None:
         if not self._waiting:
@@ -139,10 +160,11 @@ class _Stream:
             return
         self._is_over = True
         self._call.cancel()
+        self._retirement.cancel()
         for job in self._jobs:
             job.cancel()
-        for request_id in self._waiting:
-            self._settle(request_id, None)
+        for waiter in self._waiting.values():
+            waiter.release()
         self._on_end(self, failed)
 
 

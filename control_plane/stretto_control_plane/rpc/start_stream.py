@@ -62,22 +62,26 @@ class StartStream:
             self._open[request_id] = asyncio.create_task(self._start(request, waits=waits))
 
     async def _start(self, request: pb.StartWorkflowRequest, *, waits: bool) -> None:
-        answer = pb.StartAnswer(request_id=request.request_id)
+        request_id = request.request_id
         try:
+            key, created = await self._starts.start(self._namespace, start_request(request))
+            started = self._answer(request_id).started
+            started.workflow_id, started.created = key.id, created
             if waits:
-                details = await self._starts.execute(self._namespace, start_request(request))
-                answer.executed.workflow.CopyFrom(workflow_message(details))
-            else:
-                key, created = await self._starts.start(self._namespace, start_request(request))
-                answer.started.workflow_id, answer.started.created = key.id, created
+                ended = workflow_message(await self._starts.outcome(key))
+                self._answer(request_id).executed.workflow.CopyFrom(ended)
         except StrettoError as error:
-            answer.refusal = error.code
+            self._answer(request_id).refusal = error.code
         except Exception:
             logger.exception("A start failed")
-            answer.refusal = StrettoError.code
-        del self._open[request.request_id]
-        self._answers.append(answer)
+            self._answer(request_id).refusal = StrettoError.code
+        del self._open[request_id]
+
+    def _answer(self, request_id: str) -> pb.StartAnswer:
+        """To be filled in at once."""
+        self._answers.append(answer := pb.StartAnswer(request_id=request_id))
         self._changed.set()
+        return answer
 
     async def _send(self) -> None:
         while self._answers or self._open or not self._is_closed:

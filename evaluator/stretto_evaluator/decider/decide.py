@@ -31,9 +31,9 @@ def decide(
     header: bytes | None,
     signals: Sequence[Signal],
     now: int,
-    rows: int | None = None,
+    *,
+    hurried: bool = False,
 ) -> Reading[Step]:
-    """With `rows`, the step stops at about that many, and leaves the rest to the next."""
     if key.id.startswith(GATE):
         return (yield from decide_gate(key, header, signals))
     if blueprint is None:
@@ -42,8 +42,7 @@ def decide(
         draft = yield from _open(key, blueprint, header, signals, now)
     except InvalidArgument as refusal:
         return _absent(key, header, signals, refusal)
-    if rows:
-        draft.narrow_room(rows)
+    draft.is_hurried = hurried
     try:
         yield from _advance(draft, signals)
     except Exception as error:

@@ -38,11 +38,13 @@ class Draft(RunView):
         self.has_stubs = False
         # Other facts that this step has been given.
         self.facts: dict[object, Any] = {}
+        # Other runs wait for this step, so a wide fan-out should schedule only a few children.
+        self.is_hurried = False
         self._had_timer = bool(header.deadline or header.remind_at)
         self._tasks: list[Task] = []
         self._seals: dict[str, Outcome | None] = {}
         self._written: dict[str, bytes] = {}
-        self._room = self._rows_left = SLICE
+        self._rows_left = SLICE
         self._bytes_left = BATCH_BYTES
 
     @property
@@ -60,14 +62,10 @@ class Draft(RunView):
     @property
     def is_overfull(self) -> bool:
         """A job that costs something to resume may go this far past the room."""
-        return self._rows_left < -self._room or self._bytes_left < -4 * BATCH_BYTES
-
-    def narrow_room(self, rows: int) -> None:
-        self._room = min(self._room, rows)
-        self._rows_left = min(self._rows_left, rows)
+        return self._rows_left < -SLICE or self._bytes_left < -4 * BATCH_BYTES
 
     def renew_room(self) -> None:
-        self._rows_left, self._bytes_left = self._room, BATCH_BYTES
+        self._rows_left, self._bytes_left = SLICE, BATCH_BYTES
 
     def use_room(self, rows: int, size: int = 0) -> None:
         self._rows_left -= rows

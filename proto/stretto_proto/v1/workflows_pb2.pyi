@@ -217,7 +217,9 @@ class StreamStartsRequest(_message.Message):
 
     @_builtins.property
     def executions(self) -> _containers.RepeatedCompositeFieldContainer[Global___StartWorkflowRequest]:
-        """As for ExecuteWorkflow."""
+        """As for ExecuteWorkflow. Each is answered twice: `started`, and then `executed`. If the second
+        answer fails to come, wait for the run with GetWorkflow.
+        """
 
     @_builtins.property
     def abandoned_request_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:

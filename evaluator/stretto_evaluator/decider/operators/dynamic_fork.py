@@ -32,6 +32,7 @@ from stretto_model.statuses import TaskStatus
 from stretto_model.steps import NeedPause, NeedTaskDefinitions, Reading
 
 _DESCRIBED_TYPES = 10
+_HURRIED_CHILDREN = 24
 
 
 class _Chunk(Struct, array_like=True):
@@ -131,7 +132,10 @@ def expand(draft: Draft, job: Expand) -> Reading[None]:
     chunk = yield from draft.decoded_note(chunk_note(place, job.chunk), _Chunk)
     assert chunk is not None
     calls = yield from _calls(chunk.nodes)
-    for ref, number, data in chunk.children[tally.created - chunk.start :]:
+    children = chunk.children[tally.created - chunk.start :]
+    is_short = draft.is_hurried and fan_out.size > SLICE
+    # At least as many as it has compiled nodes for, or that work would be done again and again.
+    for ref, number, data in children[: max(_HURRIED_CHILDREN, len(calls)) if is_short else None]:
         child = Place(place.node, place.rounds, tally.created)
         if ref:
             draft.write_note(ref_note(ref), msgpack.encode(child))
@@ -141,6 +145,8 @@ def expand(draft: Draft, job: Expand) -> Reading[None]:
         # Scripts can use up a step long before a chunk's end.
         if not draft.advancing or draft.is_overfull:
             break
+    if is_short:
+        draft.use_room(SLICE)
     if tally.created == chunk.start + len(chunk.children):
         job.chunk += 1
 

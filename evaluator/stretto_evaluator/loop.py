@@ -147,7 +147,8 @@ class Evaluator:
             await carry_out(self._backends, left)
         now = self._clock()
         if self._short_turns:
-            self._crowding.note([lease.run for lease in leases], now)
+            signals = sum(len(lease.signals) for lease in leases)
+            self._crowding.note([lease.run for lease in leases], signals, now)
         hurried = self._crowding.holds(now)
         batch = []
         for lease, claim in claims:

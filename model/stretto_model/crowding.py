@@ -5,6 +5,8 @@ from collections.abc import Collection
 from stretto_model.keys import RunKey
 
 _MEMORY_MS = 1_000
+# A batch with this many more items than runs has a wide run in it.
+_SURPLUS = 12
 
 
 class Crowding:
@@ -13,18 +15,22 @@ class Crowding:
         self._last_at = 0
         self._last_count = 0
         self._until = 0
+        self._wide_until = 0
 
-    def note(self, runs: Collection[RunKey], now: int) -> None:
-        """The distinct runs of a batch."""
+    def note(self, runs: Collection[RunKey], items: int, now: int) -> None:
+        """The distinct runs of a batch, and its size."""
         if not runs:
             return
         if len(runs) > 1 or (self._last not in runs and now < self._last_at + _MEMORY_MS):
             self._until = now + _MEMORY_MS
+        if items - len(runs) >= _SURPLUS:
+            self._wide_until = now + _MEMORY_MS
         self._last, self._last_at, self._last_count = next(iter(runs)), now, len(runs)
 
     def holds(self, now: int) -> bool:
         return now < self._until
 
     def batch_size(self, now: int, short: int, full: int) -> int:
-        """Only a wide run's batches stay short. Those of many runs grow."""
-        return min(short + 2 * self._last_count, full) if self.holds(now) else full
+        """Short while a wide run has company, though with room for that company."""
+        is_short = self.holds(now) and now < self._wide_until
+        return min(short + 2 * self._last_count, full) if is_short else full

@@ -213,7 +213,7 @@ class Session:
         room = self._allocation.share(rivals, held, depths, most)
         asked = sum(room.values())
         leased = await ticket.lease(room, asked)
-        self._crowding.note({address.run for address in leased}, now_ms())
+        self._crowding.note({address.run for address in leased}, len(leased), now_ms())
         if len(leased) < asked and len(rivals) > 1:
             # What an empty queue left goes to the others.
             ticket.woken.set()

@@ -12,7 +12,7 @@ _SURPLUS = 12
 class Crowding:
     def __init__(self) -> None:
         self._last: RunKey | None = None
-        self._last_at = 0
+        self._changed_at = 0
         self._last_count = 0
         self._until = 0
         self._wide_until = 0
@@ -21,11 +21,16 @@ class Crowding:
         """The distinct runs of a batch, and its size."""
         if not runs:
             return
-        if len(runs) > 1 or (self._last not in runs and now < self._last_at + _MEMORY_MS):
+        if len(runs) > 1:
             self._until = now + _MEMORY_MS
+        elif self._last and self._last not in runs:
+            # One change may be just a run that follows another.
+            if now < self._changed_at + _MEMORY_MS:
+                self._until = now + _MEMORY_MS
+            self._changed_at = now
         if items - len(runs) >= _SURPLUS:
             self._wide_until = now + _MEMORY_MS
-        self._last, self._last_at, self._last_count = next(iter(runs)), now, len(runs)
+        self._last, self._last_count = next(iter(runs)), len(runs)
 
     def holds(self, now: int) -> bool:
         return now < self._until

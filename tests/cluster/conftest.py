@@ -6,6 +6,8 @@ import pytest
 from local_cluster import LocalCluster, write_settings
 from local_services import Redis, free_port
 from stretto import Client
+from stretto_storage.cassandra.connection import connect
+from stretto_storage.ports import Shelf
 from support.clusters import PATIENT, fresh_backends
 from support.services import require
 
@@ -24,9 +26,12 @@ def own_redis(tmp_path):
 
 @pytest.fixture
 async def settings(cluster_config, own_redis):
-    """The shared keyspace, with no open run in it."""
-    async with fresh_backends(cluster_config):
-        pass
+    """The shared keyspace, with no open run in it, and no definition in the default namespace."""
+    async with fresh_backends(cluster_config), connect(cluster_config.cassandra) as connection:
+        table = f"{cluster_config.cassandra.keyspace}.definitions"
+        await connection.execute(
+            [f"DELETE FROM {table} WHERE namespace = 'default' AND shelf = '{s}'" for s in Shelf]
+        )
     cassandra = msgspec.to_builtins(cluster_config.cassandra)
     return {
         "cassandra": {key: value for key, value in cassandra.items() if value is not None},
@@ -58,11 +63,11 @@ def make_cluster(tmp_path, settings):
 async def client_of(namespace):
     clients = []
 
-    def connect(cluster, patience=60):
+    def open_client(cluster, patience=60):
         address = cluster.control_planes[0].address
         clients.append(Client(address, namespace=namespace, patience=patience))
         return clients[-1]
 
-    yield connect
+    yield open_client
     for client in clients:
         await client.close()

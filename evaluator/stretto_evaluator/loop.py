@@ -26,7 +26,7 @@ from stretto_telemetry import engine_hooks
 logger = logging.getLogger(__name__)
 
 _SIGNALS_PER_BATCH = 500
-_SHORT_TURN_SIGNALS = 45
+_SHORT_TURN_SIGNALS = 25
 # A run that needs more rounds of reads than this goes on alone, so the others do not wait.
 _SHARED_ROUNDS = 6
 # Of one workflow in one namespace. More are put back, so that memory stays bounded.

@@ -6,7 +6,7 @@ from stretto_model.keys import RunKey
 
 _MEMORY_MS = 1_000
 # A batch with this many more items than runs has a wide run in it.
-_SURPLUS = 12
+_SURPLUS = 8
 
 
 class Crowding:

@@ -23,7 +23,7 @@ from stretto_model.statuses import TaskStatus
 from stretto_storage.ports import Presence
 
 _LARGEST_BATCH = 500
-_SHORT_BATCH = 16
+_SHORT_BATCH = 10
 # Nothing waits for an acknowledgement, so it rides with the next delivery if one comes soon.
 _ACKNOWLEDGE_WITHIN_SECONDS = 0.01
 

@@ -32,7 +32,7 @@ from stretto_model.statuses import TaskStatus
 from stretto_model.steps import NeedPause, NeedTaskDefinitions, Reading
 
 _DESCRIBED_TYPES = 10
-_HURRIED_CHILDREN = 24
+_HURRIED_CHILDREN = 16
 
 
 class _Chunk(Struct, array_like=True):

@@ -9,6 +9,7 @@ from stretto import Client, Exhausted, Worker, task
 from stretto_control_plane import overload
 from stretto_evaluator.loop import Evaluator
 from support.flows import flow, simple
+from support.waiting import eventually
 
 
 @pytest.fixture
@@ -62,6 +63,34 @@ async def test_starts_are_refused_while_too_many_wait_for_an_evaluator(
         answer = await http.post(f"http://{stage.http_address}/api/workflow/flow", json={"n": 1})
     assert (answer.status_code, answer.headers["retry-after"]) == (429, "1")
 
+    evaluating.set()
+    await asyncio.gather(patient, *accepted)
+    assert [queue.ready for queue in await stage.client.queues()] == [4]
+
+
+async def test_a_busy_client_hears_of_overload_on_its_stream(
+    stage, impatient, limits, evaluating, monkeypatch
+):
+    refused = []
+
+    def refusal(cause):
+        refused.append(cause)
+        return Exhausted("overloaded", 1)
+
+    monkeypatch.setattr(overload, "_refusal", refusal)
+    monkeypatch.setattr("stretto._start_stream._BUSY_STARTS", 1)
+    limits(MAX_WAITING_STARTS=3)
+    await stage.client.register(flow(simple("t")))
+    starts = [asyncio.create_task(impatient.start("flow")) for _ in range(4)]
+    [first], accepted = await asyncio.wait(starts, return_when=asyncio.FIRST_COMPLETED)
+    with pytest.raises(Exhausted, match="overloaded"):
+        first.result()
+    with pytest.raises(Exhausted, match="overloaded"):
+        await impatient.execute("flow")
+    assert len(refused) == 2
+
+    patient = asyncio.create_task(stage.client.start("flow"))
+    await eventually(lambda: len(refused) > 2)
     evaluating.set()
     await asyncio.gather(patient, *accepted)
     assert [queue.ready for queue in await stage.client.queues()] == [4]

@@ -17,8 +17,10 @@ from stretto._records import Json, Progress, TaskInfo, read_progress
 from stretto._start_stream import Start, StartStreams
 from stretto._tracing import Metadata, traced_call
 from stretto._workflows import TypedWorkflow
+from stretto_model.errors import Exhausted
 from stretto_proto.v1.workflows_pb2 import (
     GetWorkflowRequest,
+    Overloaded,
     StartWorkflowResponse,
     WatchWorkflowRequest,
 )
@@ -148,21 +150,24 @@ class Client(Endpoint):
         with traced_call(call.method, self._metadata) as metadata:
             # A trace's context travels with a call.
             if not isinstance(call.request, Start) or metadata != self._metadata:
-                return await self._send_alone(call, metadata)
+                return await self._send_alone(call, Retries(self), metadata)
             self._starts.under_way += 1
             try:
-                answer = await self._starts.send(call.request)
-                if call.method == "ExecuteWorkflow" and isinstance(answer, StartWorkflowResponse):
-                    ask = GetWorkflowRequest(
-                        workflow_id=answer.workflow_id, include_output=True, wait=True
-                    )
-                    return await self._send_alone(Call(ask, call.read))
-                return answer or await self._send_alone(call)
+                return await self._send_start(call, call.request)
             finally:
                 self._starts.under_way -= 1
 
-    async def _send_alone(self, call: Call[T], metadata: Metadata = ()) -> Any:
+    async def _send_start(self, call: Call[T], request: Start) -> Any:
         retries = Retries(self)
+        while isinstance(answer := await self._starts.send(request), Overloaded):
+            pause = retries.pause_for(Exhausted(answer.message), answer.retry_seconds)
+            await asyncio.sleep(pause)
+        if call.method == "ExecuteWorkflow" and isinstance(answer, StartWorkflowResponse):
+            ask = GetWorkflowRequest(workflow_id=answer.workflow_id, include_output=True, wait=True)
+            return await self._send_alone(Call(ask, call.read), Retries(self))
+        return answer or await self._send_alone(call, retries)
+
+    async def _send_alone(self, call: Call[T], retries: Retries, metadata: Metadata = ()) -> Any:
         while True:
             try:
                 return await self._call(call.method, call.request, metadata=metadata)

@@ -104,12 +104,15 @@ class Retries:
 
     def pause_after(self, failure: Any) -> float:
         """Seconds to wait before the next try. Raises the error once there will be none."""
-        error = read_error(failure, self._endpoint.address)
-        now = time.monotonic()
         # A call that waited long on a silent connection had a server until lately.
-        if not self._failures or (now - self._tried_at > 30 and not _is_from_stretto(failure)):
-            self._failures, self._failing_since = 0, now
-        advised = _advised_delay(failure)
+        if time.monotonic() - self._tried_at > 30 and not _is_from_stretto(failure):
+            self.reset()
+        return self.pause_for(read_error(failure, self._endpoint.address), _advised_delay(failure))
+
+    def pause_for(self, error: errors.StrettoError, advised: float) -> float:
+        now = time.monotonic()
+        if not self._failures:
+            self._failing_since = now
         may_pass = advised or isinstance(error, errors.Unavailable)
         if not may_pass or now + advised - self._failing_since >= self._patience:
             raise error from None

@@ -71,9 +71,9 @@ class _Waiter:
         self.done: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
     def hear(self, answer: pb.StartAnswer) -> None:
-        if (kind := answer.WhichOneof("outcome")) in ("started", "executed"):
+        if (kind := answer.WhichOneof("outcome")) in ("started", "executed", "overloaded"):
             self.latest = getattr(answer, kind)
-            if kind != self.final:
+            if kind == "started" and self.final == "executed":
                 return
         self.release()
 

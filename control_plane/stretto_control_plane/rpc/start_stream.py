@@ -10,7 +10,7 @@ from stretto_control_plane.rpc.messages import workflow_message
 from stretto_control_plane.rpc.requests import start_request
 from stretto_control_plane.starts import Starts
 from stretto_model.arguments import check_range
-from stretto_model.errors import InvalidArgument, NotSupported, StrettoError
+from stretto_model.errors import Exhausted, InvalidArgument, NotSupported, StrettoError
 from stretto_model.limits import MAX_STREAMED_STARTS
 from stretto_model.payloads import batches
 from stretto_proto.v1 import workflows_pb2 as pb
@@ -71,7 +71,13 @@ class StartStream:
                 ended = workflow_message(await self._starts.outcome(key))
                 self._answer(request_id).executed.workflow.CopyFrom(ended)
         except StrettoError as error:
-            self._answer(request_id).refusal = error.code
+            answer = self._answer(request_id)
+            if isinstance(error, Exhausted) and error.retry_seconds:
+                # In full: a call for each refusal would load the server more than the starts do.
+                answer.overloaded.message = str(error)
+                answer.overloaded.retry_seconds = error.retry_seconds
+            else:
+                answer.refusal = error.code
         except Exception:
             logger.exception("A start failed")
             self._answer(request_id).refusal = StrettoError.code

@@ -272,6 +272,7 @@ class StartAnswer(_message.Message):
     STARTED_FIELD_NUMBER: _builtins.int
     EXECUTED_FIELD_NUMBER: _builtins.int
     REFUSAL_FIELD_NUMBER: _builtins.int
+    OVERLOADED_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     refusal: _builtins.str
     """The `reason` of the error that a call would give. That call has the details."""
@@ -279,6 +280,8 @@ class StartAnswer(_message.Message):
     def started(self) -> Global___StartWorkflowResponse: ...
     @_builtins.property
     def executed(self) -> Global___ExecuteWorkflowResponse: ...
+    @_builtins.property
+    def overloaded(self) -> Global___Overloaded: ...
     def __init__(
         self,
         *,
@@ -286,16 +289,43 @@ class StartAnswer(_message.Message):
         started: Global___StartWorkflowResponse | None = ...,
         executed: Global___ExecuteWorkflowResponse | None = ...,
         refusal: _builtins.str = ...,
+        overloaded: Global___Overloaded | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["executed", b"executed", "outcome", b"outcome", "refusal", b"refusal", "started", b"started"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["executed", b"executed", "outcome", b"outcome", "overloaded", b"overloaded", "refusal", b"refusal", "started", b"started"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["executed", b"executed", "outcome", b"outcome", "refusal", b"refusal", "request_id", b"request_id", "started", b"started"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["executed", b"executed", "outcome", b"outcome", "overloaded", b"overloaded", "refusal", b"refusal", "request_id", b"request_id", "started", b"started"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_outcome: _TypeAlias = _typing.Literal["started", "executed", "refusal"]  # noqa: Y015
+    _WhichOneofReturnType_outcome: _TypeAlias = _typing.Literal["started", "executed", "refusal", "overloaded"]  # noqa: Y015
     _WhichOneofArgType_outcome: _TypeAlias = _typing.Literal["outcome", b"outcome"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_outcome) -> _WhichOneofReturnType_outcome | None: ...
 
 Global___StartAnswer: _TypeAlias = StartAnswer  # noqa: Y015
+
+@_typing.final
+class Overloaded(_message.Message):
+    """The server cannot keep up, and has started nothing. A call would give RESOURCE_EXHAUSTED."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    RETRY_SECONDS_FIELD_NUMBER: _builtins.int
+    message: _builtins.str
+    """The cause, for a person to read."""
+    retry_seconds: _builtins.int
+    """How long to wait before sending the start again, on a stream or as a call."""
+    def __init__(
+        self,
+        *,
+        message: _builtins.str = ...,
+        retry_seconds: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["message", b"message", "retry_seconds", b"retry_seconds"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Overloaded: _TypeAlias = Overloaded  # noqa: Y015
 
 @_typing.final
 class GetWorkflowRequest(_message.Message):

@@ -154,7 +154,7 @@ class WorkflowServiceServicer:
 
     def StreamStarts(self, request_iterator, context):
         """Carries many starts and executions, at less cost than a call for each. It is only a short cut:
-        repeat as a call whatever it leaves unanswered or refuses. The stream is UNIMPLEMENTED where
+        repeat as a call whatever gets no answer or a `refusal`. The stream is UNIMPLEMENTED where
         each start must be counted: under a router's quota, or with telemetry on. It ends once the
         caller has closed its side and has every answer.
         """

@@ -41,7 +41,7 @@ class WorkflowServiceStub:
     """Starts a run and waits for its end. The run carries on if the caller leaves."""
     StreamStarts: _grpc.StreamStreamMultiCallable[_workflows_pb2.StreamStartsRequest, _workflows_pb2.StreamStartsResponse]
     """Carries many starts and executions, at less cost than a call for each. It is only a short cut:
-    repeat as a call whatever it leaves unanswered or refuses. The stream is UNIMPLEMENTED where
+    repeat as a call whatever gets no answer or a `refusal`. The stream is UNIMPLEMENTED where
     each start must be counted: under a router's quota, or with telemetry on. It ends once the
     caller has closed its side and has every answer.
     """
@@ -91,7 +91,7 @@ class WorkflowServiceAsyncStub(WorkflowServiceStub):
     """Starts a run and waits for its end. The run carries on if the caller leaves."""
     StreamStarts: _aio.StreamStreamMultiCallable[_workflows_pb2.StreamStartsRequest, _workflows_pb2.StreamStartsResponse]  # type: ignore[assignment]
     """Carries many starts and executions, at less cost than a call for each. It is only a short cut:
-    repeat as a call whatever it leaves unanswered or refuses. The stream is UNIMPLEMENTED where
+    repeat as a call whatever gets no answer or a `refusal`. The stream is UNIMPLEMENTED where
     each start must be counted: under a router's quota, or with telemetry on. It ends once the
     caller has closed its side and has every answer.
     """
@@ -156,7 +156,7 @@ class WorkflowServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_workflows_pb2.StreamStartsResponse], _abc.AsyncIterator[_workflows_pb2.StreamStartsResponse]]:
         """Carries many starts and executions, at less cost than a call for each. It is only a short cut:
-        repeat as a call whatever it leaves unanswered or refuses. The stream is UNIMPLEMENTED where
+        repeat as a call whatever gets no answer or a `refusal`. The stream is UNIMPLEMENTED where
         each start must be counted: under a router's quota, or with telemetry on. It ends once the
         caller has closed its side and has every answer.
         """

@@ -92,17 +92,18 @@ async def test_thirty_thousand_tasks_cost_each_what_three_hundred_do(node, own_r
             async with client, Worker(client, [echo], concurrency=200):
                 await client.register(flow(fan_out("split", "echo"), join("meet")))
                 for width in WIDTHS:
-                    before = traffic(session)
+                    before = await asyncio.to_thread(traffic, session)
                     items = [{"value": f"{number:05}"} for number in range(width)]
                     output = await client.execute("flow", {"items": items})
                     assert output == {f"_echo_{at}": item for at, item in enumerate(items)}
-                    for kind, count in (traffic(session) - before).items():
+                    after = await asyncio.to_thread(traffic, session)
+                    for kind, count in (after - before).items():
                         per_task[kind][width] = count / width
-                    largest[width] = largest_partitions(session)
+                    largest[width] = await asyncio.to_thread(largest_partitions, session)
                 # Small runs of many sizes share statements, up to the thresholds for batches.
                 inputs = [{"items": [{"value": "x" * size}]} for size in range(0, 3_000, 25)]
                 await asyncio.gather(*(client.execute("flow", each) for each in inputs))
-        provoke_each_warning(session)
+        await asyncio.to_thread(provoke_each_warning, session)
     # Partitions are measured as they are flushed.
     node.stop()
     warnings = [match[0] for match in WARNING.finditer(node.log_path.read_text())]

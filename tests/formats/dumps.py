@@ -1,5 +1,6 @@
 """A data folder and a keyspace, each as one file. Neither needs to know what the store holds."""
 
+import asyncio
 import lzma
 import tarfile
 
@@ -26,30 +27,32 @@ def unpack_folder(file, folder):
 async def dump_keyspace(settings, file):
     """As CQL that names no keyspace, a statement a line."""
     async with connect(settings) as connection:
-        session, name = connection.session, settings.keyspace
-        session.set_keyspace(name)
-        tables = session.cluster.metadata.keyspaces[name].tables.values()
-        lines = [table.as_cql_query().replace(f" {name}.", " ", 1) for table in tables]
-        for table in tables:
-            lines += _writes(session, table)
+        lines = await asyncio.to_thread(_statements, connection.session, settings.keyspace)
     file.write_bytes(lzma.compress("".join(f"{line};\n" for line in lines).encode()))
 
 
 async def restore_keyspace(file, settings):
+    lines = lzma.decompress(file.read_bytes()).decode().split(";\n")[:-1]
+    tables = [line for line in lines if line.startswith("CREATE")]
     async with connect(settings) as connection:
-        session, name = connection.session, settings.keyspace
-        replication = {"class": "NetworkTopologyStrategy", **settings.replication}
-        session.execute(
-            f"CREATE KEYSPACE {name} WITH replication = {replication}", timeout=_SCHEMA_SECONDS
-        )
-        session.set_keyspace(name)
-        writes = []
-        for line in lzma.decompress(file.read_bytes()).decode().split(";\n")[:-1]:
-            if line.startswith("CREATE"):
-                session.execute(line, timeout=_SCHEMA_SECONDS)
-            else:
-                writes.append(line)
-        await connection.execute(writes)
+        await asyncio.to_thread(_create, connection.session, settings, tables)
+        await connection.execute(lines[len(tables) :])
+
+
+def _statements(session, keyspace):
+    session.set_keyspace(keyspace)
+    tables = session.cluster.metadata.keyspaces[keyspace].tables.values()
+    lines = [table.as_cql_query().replace(f" {keyspace}.", " ", 1) for table in tables]
+    return lines + [line for table in tables for line in _writes(session, table)]
+
+
+def _create(session, settings, tables):
+    replication = {"class": "NetworkTopologyStrategy", **settings.replication}
+    keyspace = f"CREATE KEYSPACE {settings.keyspace} WITH replication = {replication}"
+    session.execute(keyspace, timeout=_SCHEMA_SECONDS)
+    session.set_keyspace(settings.keyspace)
+    for table in tables:
+        session.execute(table, timeout=_SCHEMA_SECONDS)
 
 
 def _writes(session, table):

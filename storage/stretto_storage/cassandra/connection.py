@@ -2,15 +2,13 @@
 
 import asyncio
 import logging
-import threading
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from typing import Annotated, Any
 
 from cassandra import AuthenticationFailed, ConsistencyLevel, DriverException
 from cassandra.auth import PlainTextAuthProvider
 from cassandra.cluster import EXEC_PROFILE_DEFAULT, Cluster, ExecutionProfile, NoHostAvailable
-from cassandra.io.libevreactor import LibevConnection
 from cassandra.policies import (
     ConstantReconnectionPolicy,
     DCAwareRoundRobinPolicy,
@@ -21,6 +19,7 @@ from cassandra.query import tuple_factory
 from msgspec import Meta, Struct, structs
 
 from stretto_model.errors import StoreRefused, Unavailable
+from stretto_storage.cassandra.wire import Reactor
 from stretto_storage.settings import Address, ClientTls, check_ports, split_address
 
 logger = logging.getLogger(__name__)
@@ -58,18 +57,11 @@ class CassandraSettings(Struct, frozen=True, forbid_unknown_fields=True):
         return f"CassandraSettings({', '.join(f'{k}={v!r}' for k, v in shown.items())})"
 
 
-class _Queueing(LibevConnection):  # type: ignore[misc]
-    """The driver refuses statements while a socket's buffer is full, as any large value makes it.
-
-    They may as well wait their turn: callers bound how many there are, and each has a time limit.
-    """
-
-    _socket_writable = property(lambda _: True, lambda *_: None)
-
-
 class Connection:
-    def __init__(self, session: Any, settings: CassandraSettings) -> None:
+    def __init__(self, session: Any, settings: CassandraSettings, reactor: Reactor) -> None:
+        # Its calls that block belong in a thread.
         self.session = session
+        self._reactor = reactor
         self.settings = settings
         # Why Cassandra cannot be used just now. Calls then fail at once, instead of piling up.
         self.problem = ""
@@ -93,7 +85,7 @@ class Connection:
         return results
 
     async def send(self, statements: Sequence[Any]) -> list[Rows]:
-        replies = _Replies(len(statements))
+        replies = _Replies(len(statements), self._reactor)
         self._in_flight += len(statements)
         try:
             for position, statement in enumerate(statements):
@@ -111,35 +103,26 @@ class Connection:
 
 
 class _Replies:
-    """Gathers on the driver's threads, and wakes the event loop once."""
+    """The driver reports a retry or a lost connection from a thread of its own."""
 
-    def __init__(self, count: int) -> None:
-        self._loop = asyncio.get_running_loop()
-        self._lock = threading.Lock()
+    def __init__(self, count: int, reactor: Reactor) -> None:
+        self._reactor = reactor
         self._awaited = count
-        self.done: asyncio.Future[None] = self._loop.create_future()
+        self.done: asyncio.Future[None] = reactor.loop.create_future()
         self.rows: list[Rows] = [[]] * count
         self.error: Exception | None = None
 
     def succeed(self, rows: Rows | None, position: int) -> None:
         self.rows[position] = rows or []
-        self._count()
+        self._reactor.run(self._count)
 
     def fail(self, error: Exception) -> None:
         self.error = error
-        self._count()
+        self._reactor.run(self._count)
 
     def _count(self) -> None:
-        with self._lock:
-            self._awaited -= 1
-            finished = not self._awaited
-        if finished:
-            # The loop has closed if the process is stopping.
-            with suppress(RuntimeError):
-                self._loop.call_soon_threadsafe(self._wake)
-
-    def _wake(self) -> None:
-        if not self.done.done():
+        self._awaited -= 1
+        if not self._awaited and not self.done.done():
             self.done.set_result(None)
 
 
@@ -151,14 +134,15 @@ def unavailable(error: Exception) -> Unavailable:
 async def connect(settings: CassandraSettings) -> AsyncIterator[Connection]:
     # It logs each failed connection with a traceback. Callers hear of those anyway.
     logging.getLogger("cassandra").setLevel(logging.CRITICAL)
-    cluster = await asyncio.to_thread(_cluster, settings)
+    reactor = Reactor()
+    cluster = await asyncio.to_thread(_cluster, settings, reactor)
     try:
-        yield Connection(await asyncio.to_thread(_session, cluster, settings), settings)
+        yield Connection(await asyncio.to_thread(_session, cluster, settings), settings, reactor)
     finally:
         await asyncio.to_thread(cluster.shutdown)
 
 
-def _cluster(settings: CassandraSettings) -> Any:
+def _cluster(settings: CassandraSettings, reactor: Reactor) -> Any:
     profile = ExecutionProfile(
         TokenAwarePolicy(DCAwareRoundRobinPolicy(settings.datacenter)),
         consistency_level=ConsistencyLevel.LOCAL_QUORUM,
@@ -175,7 +159,7 @@ def _cluster(settings: CassandraSettings) -> Any:
             auth_provider=login or None,
             ssl_context=settings.tls.context() if settings.tls else None,
             protocol_version=4,
-            connection_class=_Queueing,
+            connection_class=reactor.connection_class,
             # By default the waits grow to ten minutes, and then it gives up.
             reconnection_policy=ConstantReconnectionPolicy(0.5, max_attempts=None),
             connect_timeout=settings.timeout_seconds,

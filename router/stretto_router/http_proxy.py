@@ -15,6 +15,7 @@ from stretto_access.guard import MAX_KEY_BYTES, Caller, Key
 from stretto_access.names import IDENTITY_HEADERS, ROLE_HEADER, SIGN_IN_HEADER
 from stretto_access.open_calls import OpenCall
 from stretto_router.kinds import Kind, kind_of_request
+from stretto_router.quotas import HeldRefusal
 from stretto_router.refusal_page import refusal_page
 from stretto_router.routes import Routes
 
@@ -50,6 +51,8 @@ class HttpProxy:
             caller = None if browsers.is_open_page(method, path) else self._admit(request, kind)
             return await self._forward(request, caller, kind)
         except Denial as denial:
+            if isinstance(denial, HeldRefusal):
+                await denial.hold()
             is_page = method == "GET" and not path.startswith("/api/")
             if is_page and browsers.wants_page(request.headers):
                 return refusal_page(denial)

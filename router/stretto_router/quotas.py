@@ -1,13 +1,31 @@
 """One namespace's quotas, as one router counts them."""
 
+import asyncio
 import math
 import time
+from typing import Any, NoReturn
+
+import grpc
 
 from stretto_access.errors import OverQuota
 from stretto_router.table import NamespaceSettings
 
 # Nobody knows when a stream will end.
 _STREAM_RETRY_SECONDS = 1
+_PROMPT_REFUSALS_PER_SECOND = 20
+# A bucket holds twice as long, so those who were held back lose none of their quota.
+_HOLD_SECONDS = 0.5
+
+
+class HeldRefusal(OverQuota):
+    """It is answered late, which slows a caller that ignores the advised delay."""
+
+    async def hold(self, deadline_seconds: float | None = None) -> None:
+        await asyncio.sleep(min(_HOLD_SECONDS, (deadline_seconds or math.inf) / 2))
+
+    async def abort(self, context: "grpc.aio.ServicerContext[Any, Any]") -> NoReturn:
+        await self.hold(context.time_remaining())
+        await super().abort(context)
 
 
 class _Bucket:
@@ -35,7 +53,7 @@ class Quotas:
 
     def __init__(self, namespace: str) -> None:
         self._namespace = namespace
-        self._requests, self._starts = _Bucket(), _Bucket()
+        self._requests, self._starts, self._refusals = _Bucket(), _Bucket(), _Bucket()
 
     def count(self, limits: NamespaceSettings, *, starts: bool) -> None:
         """A refused call uses up nothing."""
@@ -52,7 +70,10 @@ class Quotas:
             raise self._over(f"{limits.open_streams:,} open streams", _STREAM_RETRY_SECONDS)
 
     def _over(self, quota: str, wait: float) -> OverQuota:
-        return OverQuota(
+        is_flooding = self._refusals.wait(_PROMPT_REFUSALS_PER_SECOND) > 0
+        if not is_flooding:
+            self._refusals.take()
+        return (HeldRefusal if is_flooding else OverQuota)(
             f"The namespace {self._namespace!r} has reached its quota of {quota}. Try again in "
             f"{math.ceil(wait * 100) / 100:g} s, or ask the operator for more.",
             wait,

@@ -74,6 +74,21 @@ async def test_a_burst_gets_a_seconds_worth_and_the_advised_delay_is_enough(limi
         await channel.unary_unary(START)(b"")
 
 
+async def test_a_flood_of_refusals_is_answered_late_and_holds_up_nobody_else(limited, monkeypatch):
+    monkeypatch.setattr("stretto_router.quotas._PROMPT_REFUSALS_PER_SECOND", TRICKLE)
+    monkeypatch.setattr("stretto_router.quotas._HOLD_SECONDS", 3600)
+    async with limited(starts_per_second=TRICKLE) as (channel, http):
+        start = channel.unary_unary(START)
+        await start(b"")
+        assert await advised_delay(start(b""))
+        held = [start(b""), asyncio.create_task(http.post("/api/workflow"))]
+        await start(b"", metadata=OTHER)
+        await channel.unary_unary(UNARY)(b"")
+        # Within its deadline, or it could not tell that nothing was started.
+        assert await advised_delay(start(b"", timeout=4))
+        assert [call.cancel() for call in held] == [True, True]
+
+
 async def test_a_closed_stream_frees_its_place(limited):
     async def opened(channel, metadata=()):
         stream = channel.stream_stream(STREAM)(metadata=metadata)

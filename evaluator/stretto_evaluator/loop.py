@@ -14,6 +14,7 @@ from stretto_evaluator.decider import blueprint_needed, decide
 from stretto_evaluator.effects import carry_out
 from stretto_evaluator.observing import decision
 from stretto_evaluator.toolkit import Toolkit
+from stretto_evaluator.yielding import Yielding
 from stretto_model.clock import Clock, now_ms
 from stretto_model.crowding import Crowding
 from stretto_model.errors import Unavailable
@@ -91,8 +92,9 @@ class Evaluator:
     async def run(self) -> None:
         """Until cancelled or drained."""
         async with asyncio.TaskGroup() as self._group:
+            yielding = Yielding(self._serve, self._group)
             for _ in range(self._lanes):
-                self._group.create_task(self._lane())
+                self._group.create_task(self._lane(yielding))
 
     def drain(self) -> None:
         """Takes no more work, so that `run` returns once the steps under way are done."""
@@ -100,14 +102,14 @@ class Evaluator:
         for lane in self._idle:
             lane.cancel()
 
-    async def _lane(self) -> None:
+    async def _lane(self, yielding: Yielding) -> None:
         lane = asyncio.current_task()
         assert lane is not None
         while not self._draining:
             self._idle.add(lane)
             leases = await self._lease()
             self._idle.remove(lane)
-            await self._guarded(leases, self._evaluate(leases))
+            await yielding.serve(leases)
             # Embedded backends may have answered without suspending.
             await asyncio.sleep(0)
 
@@ -119,6 +121,9 @@ class Evaluator:
                     signals = self._crowding.batch_size(self._clock(), *sizes)
                     return await self._backends.signals.lease(self._runs_per_batch, signals)
             await asyncio.sleep(_RETRY_DELAY_MS / 1000)
+
+    async def _serve(self, leases: list[Lease]) -> None:
+        await self._guarded(leases, self._evaluate(leases))
 
     async def _guarded(self, leases: list[Lease], work: Coroutine[Any, Any, None]) -> None:
         """`work` removes from `leases` those that it releases or hands on."""

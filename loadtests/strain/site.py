@@ -3,12 +3,14 @@
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import psutil
 
 from local_cluster import LocalCluster, Process, Settings, backend_settings, migrate, worker_process
 from local_services import CassandraNode, Redis, free_port
+from local_services.folders import write_private
 from processes import LOOPBACK, ROOT
 from strain.tenants import FLOODING, FLOODING_STARTS_PER_SECOND
 from stretto import BlockingClient
@@ -57,13 +59,17 @@ class Site:
         if self._router:
             return
         port, table = free_port(), self.folder / "router.toml"
-        quota = {"flooding": FLOODING, "quota": FLOODING_STARTS_PER_SECOND}
-        table.write_text(
-            _TABLE.format(port=port, grpc=self.address, http=self._http_address, **quota)
+        self._table_with = partial(
+            _TABLE.format, port=port, grpc=self.address, http=self._http_address, flooding=FLOODING
         )
+        self.set_quota(FLOODING_STARTS_PER_SECOND)
         router = Process(self.folder / "router.log", "router", "--config", table, ready="is ready")
         self._router = self._stack.enter_context(router)
         self.address = f"{LOOPBACK}:{port}"
+
+    def set_quota(self, starts_per_second: int) -> None:
+        """The router takes it up within a second."""
+        write_private(self.folder / "router.toml", self._table_with(quota=starts_per_second))
 
     def serve(self, namespace: str = "default") -> None:
         """Gives the namespace the benchmark's workflows, and a worker for them."""

@@ -90,12 +90,14 @@ class Tenants:
 
     OPTIONS: ClassVar = {
         "flooders": (50, "users who start workflows as fast as they are let"),
+        "quota": (FLOODING_STARTS_PER_SECOND, "the flooding tenant's, in starts a second"),
         "seconds": (30, "of each half"),
         "warm_up": (15, "seconds of small workflows first"),
     }
 
     async def run(self, site: Site, options: Namespace) -> Report:
         site.route()
+        site.set_quota(options.quota)
         site.serve()
         site.serve(FLOODING)
         warming = await swarm(site, "small", options.flooders, *_lasting(options.warm_up))
@@ -106,7 +108,7 @@ class Tenants:
         if not report.problems:
             alone, flooded = (report.figures[f"{n}_end_to_end_ms"] for n in ("alone", "flooded"))
             report.figures |= {
-                "quota_of_starts_per_second": FLOODING_STARTS_PER_SECOND,
+                "quota_of_starts_per_second": options.quota,
                 "quiet_p99_flooded_over_alone": round(flooded["p99"] / alone["p99"], 2),
                 "target_at_most": _MOST_SLOWDOWN,
             }

@@ -6,6 +6,7 @@ also leave Nagle's algorithm on, and refuse statements while a large value fills
 
 import asyncio
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, ClassVar, cast
@@ -14,6 +15,9 @@ from cassandra.connection import Connection, ConnectionShutdown, Timer, TimerMan
 
 # Nearly all timers are cancelled, so one look serves them all.
 _TIMER_SECONDS = 0.1
+_STALL_SECONDS = 0.5
+# The driver has 32,768 ids, and waits for one if statements that timed out hold the rest.
+_MOST_UNANSWERED = 30_000
 
 
 class Reactor:
@@ -42,14 +46,17 @@ class Reactor:
         self._timers.add_timer(timer)
         self._look_soon()
 
-    def _look_soon(self) -> None:
+    def _look_soon(self, *, is_second_try: bool = False) -> None:
         if not self._will_look:
             self._will_look = True
-            self.loop.call_later(_TIMER_SECONDS, self._look)
+            self.loop.call_later(_TIMER_SECONDS, self._look, time.monotonic(), is_second_try)
 
-    def _look(self) -> None:
+    def _look(self, planned_at: float, is_second_try: bool) -> None:
         self._will_look = False
-        if self._timers.service_timeouts():
+        if time.monotonic() - planned_at > _STALL_SECONDS and not is_second_try:
+            # A stall of this process is not blamed on Cassandra: its answers are read first.
+            self._look_soon(is_second_try=True)
+        elif self._timers.service_timeouts():
             self._look_soon()
 
 
@@ -78,7 +85,10 @@ class _Wire(Connection, asyncio.Protocol):  # type: ignore[misc]
         self._send_options_message()
 
     def push(self, data: bytes) -> None:
-        self.reactor.run(self._queue, data)
+        if self.in_flight > _MOST_UNANSWERED:
+            self.defunct(ConnectionShutdown(f"{self.endpoint} has stopped answering"))
+        else:
+            self.reactor.run(self._queue, data)
 
     def close(self) -> None:
         with self.lock:

@@ -25,7 +25,8 @@ def leases(signals=1, **runs):
 @pytest.fixture
 def serving(monkeypatch):
     """Gives `serve` and the batches so far. Leaving waits for every batch."""
-    monkeypatch.setattr(yielding, "_REMEMBERED_SECONDS", 3600)
+    monkeypatch.setattr(yielding, "_BUSY_SECONDS", 3600)
+    monkeypatch.setattr(yielding, "_QUIET_SECONDS", 3600)
 
     @asynccontextmanager
     async def start():
@@ -67,8 +68,16 @@ async def test_a_large_batch_does_not_wait(serving, large):
         assert batches == [{"quiet": 1, "busy": large["busy"]}]
 
 
+async def test_many_busy_namespaces_share_their_batches(serving):
+    async with serving() as (serve, batches):
+        await serve(leases(quiet=1))
+        for number in range(25):
+            await serve(leases(**{f"busy{number}": 4}))
+    assert [len(batch) for batch in batches] == [1, 10, 10, 5]
+
+
 async def test_a_quiet_namespace_that_has_gone_is_forgotten(serving, monkeypatch):
-    monkeypatch.setattr(yielding, "_REMEMBERED_SECONDS", 0.05)
+    monkeypatch.setattr(yielding, "_QUIET_SECONDS", 0.05)
     async with serving() as (serve, batches):
         await serve(leases(quiet=1))
         await asyncio.sleep(0.1)

@@ -141,8 +141,8 @@ class Evaluator:
                 return
             # Find the run at fault, so that the others go on.
             for lease in leases:
-                lease.interrupted, alone = True, [lease]
-                await self._guarded(alone, self._evaluate(alone))
+                lease.interrupted = True
+                await self._serve([lease])
 
     async def _evaluate(self, leases: list[Lease]) -> None:
         self.evaluations += len(leases)

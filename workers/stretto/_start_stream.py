@@ -2,6 +2,7 @@
 
 Whatever the stream does not serve goes on as a call of its own, which has the proper errors and
 retries: a start is safe to repeat, and a run that is known to have started is waited for by its id.
+Only a refusal for overload comes in full, and the client acts on that without a call.
 """
 
 import asyncio
@@ -62,18 +63,17 @@ class StartStreams:
 
 
 class _Waiter:
-    __slots__ = ("done", "final", "latest")
+    __slots__ = ("done", "latest", "waits_for_end")
 
-    def __init__(self, final: str) -> None:
-        # The kind of answer that it waits for.
-        self.final = final
+    def __init__(self, *, waits_for_end: bool) -> None:
+        self.waits_for_end = waits_for_end
         self.latest: Message | None = None
         self.done: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
     def hear(self, answer: pb.StartAnswer) -> None:
         if (kind := answer.WhichOneof("outcome")) in ("started", "executed", "overloaded"):
             self.latest = getattr(answer, kind)
-            if kind == "started" and self.final == "executed":
+            if kind == "started" and self.waits_for_end:
                 return
         self.release()
 
@@ -105,9 +105,9 @@ class _Stream:
 
     async def send(self, request: Start) -> Message | None:
         if isinstance(request, pb.ExecuteWorkflowRequest):
-            request_id, waiter = request.start.request_id, _Waiter("executed")
+            request_id, waiter = request.start.request_id, _Waiter(waits_for_end=True)
         else:
-            request_id, waiter = request.request_id, _Waiter("started")
+            request_id, waiter = request.request_id, _Waiter(waits_for_end=False)
         self._waiting[request_id] = waiter
         self._queue(request)
         try:

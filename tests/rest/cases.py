@@ -4,9 +4,8 @@ import os
 import subprocess
 from pathlib import Path
 
-import pytest
-
 from support.commands import ROOT
+from support.left_out import leave_out
 
 VARIABLE = "STRETTO_CONFORMANCE"
 
@@ -18,7 +17,7 @@ def conformance_folder():
     for checkout in _checkouts():
         if (folder := checkout.parent / "shared/conformance").is_dir():
             return folder
-    pytest.skip(f"The conformance cases are not here. If you have them, set {VARIABLE}.")
+    return leave_out(f"The conformance cases are not here. If you have them, set {VARIABLE}.")
 
 
 def corpus_folder():

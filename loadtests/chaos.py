@@ -8,7 +8,8 @@ that failed or was canceled must have released its reservation exactly once, aft
 
 With --store postgres, two `stretto server` share one PostgreSQL instead, and with --store pgbouncer
 they reach it through a pooler. The one that serves is killed, terminated and frozen past the
-other's takeover, and PostgreSQL is killed.
+other's takeover, and PostgreSQL is killed. With --store sqlite, one `stretto server` on a folder
+is killed, killed again as it recovers, terminated and frozen.
 
 With --faults 0 the cluster keeps its default timeouts, patrols run five times a second, and
 repair must find nothing to do.
@@ -25,7 +26,7 @@ import math
 import random
 import sys
 import time
-from contextlib import AsyncExitStack
+from contextlib import AbstractContextManager, AsyncExitStack
 from pathlib import Path
 
 import uvloop
@@ -34,7 +35,7 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "deploy"))
 
 from local_cluster import Settings
 from local_services import ServiceError
-from resilience import faults, inquest, shapes, standby
+from resilience import faults, inquest, shapes, solo, standby
 from resilience.aim import aim_at
 from resilience.ledger import Ledger
 from resilience.load import Load
@@ -43,6 +44,8 @@ from resilience.rig import Rig, started
 from resilience.storm import STALL_SECONDS, Storm, Summary
 from script import progress, run_folder, say
 from stretto import Client, Unavailable
+
+AnyRig = Rig | standby.StandbyRig | solo.SoloRig
 
 _BREACHES_SHOWN = 20
 _STORMY: Settings = {
@@ -63,9 +66,10 @@ def parse_options() -> argparse.Namespace:
         type=int,
         default=50,
         metavar="N",
-        help=f"(50); {len(faults.FAULTS)} gives one of each kind",
+        help=f"(50); {len(faults.FAULTS)} gives one of each of a cluster's kinds",
     )
-    option("--store", choices=("cassandra", "postgres", "pgbouncer"), default="cassandra")
+    stores = ("cassandra", "postgres", "pgbouncer", "sqlite")
+    option("--store", choices=stores, default="cassandra")
     option("--evaluators", type=int, default=2, metavar="N", help="(2)")
     option("--seed", type=int, default=random.randrange(10**6), help="(random)")
     option(
@@ -87,13 +91,25 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
-async def run(rig: Rig | standby.StandbyRig, summary: Summary, fault_count: int) -> None:
+def started_on(folder: Path, options: argparse.Namespace) -> AbstractContextManager[AnyRig]:
+    if options.store == "cassandra":
+        settings = _STORMY if options.faults else _CALM
+        return started(folder, settings, options.cassandra_nodes, options.evaluators)
+    if options.store == "sqlite":
+        return solo.started(folder)
+    return standby.started(folder, pooled=options.store == "pgbouncer")
+
+
+async def run(rig: AnyRig, summary: Summary, fault_count: int) -> None:
     chance = random.Random(summary.seed)
     poller = Poller(Ledger(rig.folder))
     async with AsyncExitStack() as stack:
         if isinstance(rig, Rig):
             kinds, aim = faults.FAULTS, await stack.enter_async_context(aim_at(rig.cluster))
             polled = addresses = [each.address for each in rig.cluster.control_planes]
+        elif isinstance(rig, solo.SoloRig):
+            kinds, aim = solo.FAULTS, None
+            polled = addresses = [each.address for each in rig.cluster.servers]
         else:
             kinds, aim = standby.FAULTS, None
             await stack.enter_async_context(standby.balancing(rig.cluster))
@@ -157,14 +173,8 @@ def main() -> int:
     options = parse_options()
     summary, began = Summary(options.seed, options.workflows), time.monotonic()
     say(f"The seed is {options.seed}")
-    settings = _STORMY if options.faults else _CALM
     try:
-        with (
-            run_folder(options.keep) as folder,
-            started(folder, settings, options.cassandra_nodes, options.evaluators)
-            if options.store == "cassandra"
-            else standby.started(folder, pooled=options.store == "pgbouncer") as rig,
-        ):
+        with run_folder(options.keep) as folder, started_on(folder, options) as rig:
             uvloop.run(run(rig, summary, options.faults))
     except (ServiceError, FileExistsError) as error:
         sys.exit(f"error: {error}")

@@ -16,7 +16,7 @@ from local_services import ServiceError
 from script import positive_integer, run_folder, say
 from strain import overload, soak, waiting
 from strain.reports import Report
-from strain.site import Site, started
+from strain.site import SET_UPS, Site, started
 from strain.swarms import SWARMS
 from systems import CACHE
 
@@ -28,7 +28,7 @@ def parse_options(arguments: list[str] | None = None) -> argparse.Namespace:
     commands = parser.add_subparsers(dest="test", required=True)
     for name, test in TESTS.items():
         option = commands.add_parser(name, help=test.__doc__, description=test.__doc__).add_argument
-        option("--on", choices=["embedded", "cluster"], default="embedded", help="(embedded)")
+        option("--on", choices=SET_UPS, default="embedded", help="(embedded)")
         for key, (default, meaning) in test.OPTIONS.items():
             flag, text = f"--{key.replace('_', '-')}", f"{meaning} ({default})"
             option(flag, type=positive_integer, default=default, metavar="N", help=text)
@@ -53,7 +53,7 @@ def main() -> int:
         with (
             # Not in /tmp, which is often in memory, where fsync is free.
             run_folder(options.keep, within=CACHE) as folder,
-            started(folder, cluster=options.on == "cluster") as site,
+            started(folder, options.on) as site,
         ):
             report = uvloop.run(perform(site, options))
     except ServiceError as error:

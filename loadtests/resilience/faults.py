@@ -66,7 +66,7 @@ class Fault:
         return f"{self.verb} {self.target} {self.moment}".rstrip()
 
 
-async def _kill(blow: Blow) -> None:
+async def kill(blow: Blow) -> None:
     victim = await blow.victim()
     victim.kill()
     await asyncio.to_thread(victim.start)
@@ -93,17 +93,17 @@ async def _kill_while(work: str, blow: Blow) -> bool:
     return landed
 
 
-async def _terminate(blow: Blow) -> None:
+async def terminate(blow: Blow) -> None:
     victim = await blow.victim()
     if code := await asyncio.to_thread(victim.terminate):
         raise UncleanExit(f"{victim.name} exited with {code} on SIGTERM")
     await asyncio.to_thread(victim.start)
 
 
-async def _freeze(past_seconds: float, blow: Blow) -> None:
+async def freeze_past_grace(blow: Blow) -> None:
     victim = await blow.victim()
     victim.freeze()
-    await asyncio.sleep(past_seconds + blow.chance.uniform(0.5, 2))
+    await asyncio.sleep(GRACE_SECONDS + blow.chance.uniform(0.5, 2))
     victim.thaw()
 
 
@@ -159,13 +159,13 @@ async def _freeze_cassandra(blow: Blow) -> None:
 FAULTS = (
     *(
         Fault(verb, target, strike)
-        for verb, strike in (("kill", _kill), ("terminate", _terminate))
+        for verb, strike in (("kill", kill), ("terminate", terminate))
         for target in ("control plane", "evaluator", "worker")
     ),
     Fault("kill", "evaluator", partial(_kill_while, "filing"), "while filing"),
     Fault("kill", "evaluator", partial(_kill_while, "trimming"), "while trimming"),
     Fault("freeze", "evaluator", _freeze_owner, "past its lease"),
-    Fault("freeze", "control plane", partial(_freeze, GRACE_SECONDS)),
+    Fault("freeze", "control plane", freeze_past_grace),
     Fault("flush", "Redis", _flush_redis),
     Fault("kill", "Redis", _kill_redis),
     Fault("kill", "Cassandra", _kill_cassandra),

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 
 from local_cluster import LocalCluster, Process, Settings, backend_settings, migrate, worker_process
-from local_services import CassandraNode, Redis, free_port
+from local_services import CassandraNode, Postgres, Redis, free_port
 from local_services.folders import write_private
 from processes import LOOPBACK, ROOT
 from strain.tenants import FLOODING, FLOODING_STARTS_PER_SECOND
@@ -17,6 +17,8 @@ from stretto import BlockingClient
 from systems import WORKER_CONCURRENCY
 from systems.stretto_driver import FAN_OUT_DEFINITION, WORKER_FILE, sequence_definition
 from workloads import CHAIN_LENGTH
+
+SET_UPS = ("embedded", "postgres", "cluster")
 
 _TABLE = """
 router = {{ grpc_port = {port}, http_port = 0 }}
@@ -30,9 +32,11 @@ _MIB = 1024 * 1024
 class Site:
     """Clients call `address`. Leaving `stack` ends every process."""
 
-    def __init__(self, folder: Path, stack: ExitStack, cluster: Settings | None) -> None:
-        """`cluster` names backends that already run. Without it, the server is embedded."""
+    def __init__(self, folder: Path, stack: ExitStack, store: Settings | Postgres | None) -> None:
+        """`store` is a cluster's backends or a database, already running. None is `stretto dev`."""
         self.folder = folder
+        self._postgres = store if isinstance(store, Postgres) else None
+        cluster = None if self._postgres else store
         self.redis: Redis | None = None
         self.cassandra: CassandraNode | None = None
         # A cluster's configuration file.
@@ -48,8 +52,11 @@ class Site:
             self.address, self._http_address = plane.address, plane.http_address
         else:
             grpc, http = free_port(), free_port()
-            options = ("--data", folder / "data", "--grpc-port", grpc, "--http-port", http)
-            self._engine = [Process(folder / "server.log", "dev", *options, ready="is ready")]
+            command = (
+                ("server", "--store", store.url()) if store else ("dev", "--data", folder / "data")
+            )
+            ports = ("--grpc-port", grpc, "--http-port", http)
+            self._engine = [Process(folder / "server.log", *command, *ports, ready="is ready")]
             self.address, self._http_address = f"{LOOPBACK}:{grpc}", f"{LOOPBACK}:{http}"
         for server in self._engine:
             stack.callback(server.kill)
@@ -132,7 +139,8 @@ class Site:
 
     def _read(self, measure):
         pids = {each.name: each.popen.pid for each in self._servers() if each.running}
-        for name, backend in (("cassandra", self.cassandra), ("redis", self.redis)):
+        backends = {"cassandra": self.cassandra, "redis": self.redis, "postgres": self._postgres}
+        for name, backend in backends.items():
             if backend:
                 pids[name] = backend.pid
         figures = {}
@@ -147,10 +155,17 @@ class Site:
 
 
 @contextmanager
-def started(folder: Path, *, cluster: bool) -> Iterator[Site]:
+def started(folder: Path, on: str = "embedded") -> Iterator[Site]:
+    """`on` is one of SET_UPS."""
     with ExitStack() as stack:
-        if not cluster:
+        if on == "embedded":
             yield Site(folder, stack, None)
+            return
+        if on == "postgres":
+            postgres = Postgres(folder / "postgres", free_port())
+            stack.callback(postgres.erase)
+            postgres.start()
+            yield Site(folder, stack, postgres)
             return
         cassandra = CassandraNode(folder / "cassandra", free_port(), free_port())
         redis = Redis(folder / "redis", free_port())

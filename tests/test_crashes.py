@@ -7,7 +7,9 @@ from collections import Counter
 
 import pytest
 
+from resilience import solo
 from stretto import Client
+from support.chaos import assert_nothing_is_lost
 from support.entities import entity, numbers_in
 from support.flows import fan_out, flow, join, simple, with_rules
 from support.outcomes import until_item
@@ -173,3 +175,7 @@ async def test_an_entity_continues_a_thousand_times_through_kills_and_takes_sign
             await run.signal({"stop": True}, ref="event")
             taken = numbers_in(await run.result())
     assert sorted(taken, key=lambda number: number // each) == list(range(senders * each))
+
+
+def test_nothing_is_lost_through_one_fault_of_each_kind(tmp_path):
+    assert_nothing_is_lost(tmp_path, solo.FAULTS, 120, "--store", "sqlite")

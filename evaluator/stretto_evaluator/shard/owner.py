@@ -272,7 +272,7 @@ class Owner:
         self._reply(request, answer, ack)
 
     async def _refence(self, request: Refence) -> Answer:
-        """It has taken effect if it lifted a fence.
+        """Reads the fences again. The answer says whether that lifted one.
 
         The answer leaves with the next batch, and so follows the namespace's last step.
         """

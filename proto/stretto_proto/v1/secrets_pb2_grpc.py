@@ -69,7 +69,7 @@ class SecretServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListSecrets(self, request, context):
-        """Those that were set, and those that the server's operator supplies.
+        """Lists the secrets that were set, and those that the server's operator supplies.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

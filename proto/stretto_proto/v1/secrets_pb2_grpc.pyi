@@ -36,7 +36,7 @@ class SecretServiceStub:
     SetSecret: _grpc.UnaryUnaryMultiCallable[_secrets_pb2.SetSecretRequest, _secrets_pb2.SetSecretResponse]
     """Creates or replaces one. Every later delivery has the new value."""
     ListSecrets: _grpc.UnaryUnaryMultiCallable[_secrets_pb2.ListSecretsRequest, _secrets_pb2.ListSecretsResponse]
-    """Those that were set, and those that the server's operator supplies."""
+    """Lists the secrets that were set, and those that the server's operator supplies."""
     DeleteSecret: _grpc.UnaryUnaryMultiCallable[_secrets_pb2.DeleteSecretRequest, _secrets_pb2.DeleteSecretResponse]
     """NOT_FOUND if it was not set."""
     ReencryptSecrets: _grpc.UnaryUnaryMultiCallable[_secrets_pb2.ReencryptSecretsRequest, _secrets_pb2.ReencryptSecretsResponse]
@@ -50,7 +50,7 @@ class SecretServiceAsyncStub(SecretServiceStub):
     SetSecret: _aio.UnaryUnaryMultiCallable[_secrets_pb2.SetSecretRequest, _secrets_pb2.SetSecretResponse]  # type: ignore[assignment]
     """Creates or replaces one. Every later delivery has the new value."""
     ListSecrets: _aio.UnaryUnaryMultiCallable[_secrets_pb2.ListSecretsRequest, _secrets_pb2.ListSecretsResponse]  # type: ignore[assignment]
-    """Those that were set, and those that the server's operator supplies."""
+    """Lists the secrets that were set, and those that the server's operator supplies."""
     DeleteSecret: _aio.UnaryUnaryMultiCallable[_secrets_pb2.DeleteSecretRequest, _secrets_pb2.DeleteSecretResponse]  # type: ignore[assignment]
     """NOT_FOUND if it was not set."""
     ReencryptSecrets: _aio.UnaryUnaryMultiCallable[_secrets_pb2.ReencryptSecretsRequest, _secrets_pb2.ReencryptSecretsResponse]  # type: ignore[assignment]
@@ -73,7 +73,7 @@ class SecretServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _secrets_pb2.ListSecretsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_secrets_pb2.ListSecretsResponse, _abc.Awaitable[_secrets_pb2.ListSecretsResponse]]:
-        """Those that were set, and those that the server's operator supplies."""
+        """Lists the secrets that were set, and those that the server's operator supplies."""
 
     @_abc_1.abstractmethod
     def DeleteSecret(

@@ -54,7 +54,7 @@ def instant(ms: int) -> str:
 
 
 async def runs_with_task(page_request: PageRequest, tasks: str, name: str) -> Figure:
-    """It is counted by its own search, since one run may have many such tasks."""
+    """Counts the runs with a search of their own, since one run may have many such tasks."""
     query, search = f"HAS TASK ({tasks})", page_request.plane.search
     try:
         asked = both(of_workflow(name), query)

@@ -11,7 +11,7 @@ _STEPS = {"15m": 30, "1h": 30, "24h": 24, "7d": 28, "30d": 30}
 
 
 class Window(Struct):
-    """Its steps are equal, and the present lies in the last."""
+    """A period in equal steps. The present lies in the last step."""
 
     period: str
     since: int

@@ -109,7 +109,7 @@ async def question(page_request: PageRequest) -> Response:
 
 
 async def progress(page_request: PageRequest) -> Response:
-    """Its script fills it from what the tab remembers."""
+    """An empty page, which its script fills from what the browser's tab remembers."""
     return page_request.page("bulk_progress.html", statuses=WorkflowStatus)
 
 

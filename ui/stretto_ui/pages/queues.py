@@ -61,7 +61,7 @@ async def page(page_request: PageRequest) -> Response:
 async def _busy_workers(
     page_request: PageRequest, queues: list[Queue], connected: list[WorkerInfo]
 ) -> list[Worker]:
-    """Those that have tasks and are not connected. Only the search index knows them."""
+    """The workers that have tasks and are not connected. Only the search index knows them."""
     plane, busy = page_request.plane, dict[str, Worker]()
     in_use = {each.task_type for each in queues if each.running} - plane.dispatcher.own_types
     if not (in_use and plane.search.is_on):

@@ -3,12 +3,13 @@ import re
 import shlex
 import signal
 import socket
+from contextlib import suppress
 from http.client import HTTPConnection
 from importlib.metadata import version
 
 import pytest
 
-from stretto import BlockingClient, Client, Worker, WorkflowFailed, current_task, task
+from stretto import BlockingClient, Client, NotFound, Worker, WorkflowFailed, current_task, task
 from support.commands import MOVIE, MOVIE_CARD, on_terminal, stretto, write_json
 from support.flows import flow, simple
 from support.processes import dev_server, free_port, worker_process
@@ -195,11 +196,19 @@ def test_start_routes_to_a_workers_domain_and_can_refuse_a_taken_key(
     assert "TYPE=DOMAIN" in command(*start, "--domain", "gpu", code=2).stderr
 
 
-def test_remaining_says_how_to_follow_a_child_and_send_a_signal(command, client):
+async def test_remaining_says_how_to_follow_a_child_and_send_a_signal(command, client):
     client.register(flow(simple("sign off", type="HUMAN"), name="review"))
     call = simple("call", type="SUB_WORKFLOW", subWorkflowParam={"name": "review"})
     loop = simple("loop", type="DO_WHILE", loopCondition="false", loopOver=[call])
     run = client.start(flow(loop))
+
+    def child_waits():
+        children = [each.sub_workflow_id for each in run.tasks() if each.sub_workflow_id]
+        with suppress(NotFound):
+            return client.run(children[0]).remaining().items[0].waiting_for == "UPDATE"
+
+    # The start is answered before the child has taken a step.
+    await eventually(child_waits)
     outer = command("remaining", run.id).stdout
     assert re.search(r"running +loop +round 1\n", outer)
     inner = command(*shlex.split(outer.rpartition(": stretto ")[2])).stdout

@@ -35,11 +35,13 @@ def make_server(tmp_path):
 
 
 async def one_of_each(*servers):
-    """The one that serves, and the one that stands by."""
-    await eventually(lambda: all(each.is_ready() for each in servers), 120)
-    serving, standby = sorted(servers, key=lambda each: not each.is_serving)
-    assert serving.is_serving and standby.is_standing_by
-    return serving, standby
+    """The one that serves, and the one that stands by. They swap if the first stalls."""
+
+    def settled():
+        serving, standby = sorted(servers, key=lambda each: not each.is_serving)
+        return serving.is_serving and standby.is_standing_by and (serving, standby)
+
+    return await eventually(settled, 120)
 
 
 async def test_a_standby_goes_on_with_runs_secrets_and_schedules(
@@ -50,6 +52,8 @@ async def test_a_standby_goes_on_with_runs_secrets_and_schedules(
     first, second = await one_of_each(
         *(make_server(n, url, "--secret-key-file", keys) for n in "ab")
     )
+    # Otherwise it would rightly take over if a busy machine held the first up.
+    second.freeze()
     async with Stage(first.address, "default") as stage:
         await stage.client.set_secret("KEY", "s3cret")
         await stage.client.register(flow(noop("a"), name="tick"))
@@ -59,6 +63,7 @@ async def test_a_standby_goes_on_with_runs_secrets_and_schedules(
     family = [psutil.Process(first.popen.pid), *psutil.Process(first.popen.pid).children()]
     assert not any("stretto:stretto" in word for each in family for word in each.cmdline())
     first.kill()
+    second.thaw()
 
     async with Stage(second.address, "default") as stage:
         await eventually(lambda: second.is_serving)

@@ -11,6 +11,7 @@ from stretto_access.guard import Caller, Guard, Key
 from stretto_access.open_calls import OpenCall
 from stretto_access.roles import Role
 from stretto_access.tokens import create_token, id_of, read_tokens, revoke_token
+from stretto_model.errors import InvalidArgument
 from stretto_model.run import keys
 from support.routers import bearer, issue
 from support.waiting import eventually
@@ -76,7 +77,16 @@ def test_each_role_includes_just_what_it_should():
 
 
 def test_access_and_the_model_agree_on_namespaces():
-    assert names.NAMESPACE == keys._NAMESPACE
+    def model_accepts(name):
+        try:
+            return keys.check_namespace(name) == name
+        except InvalidArgument:
+            return False
+
+    characters = [*map(chr, range(0x800))]
+    lengths = ["a" * length for length in range(300)]
+    for name in (*characters, *(f"a{each}" for each in characters), *lengths):
+        assert model_accepts(name) == bool(names.NAMESPACE.fullmatch(name)), name
     assert names.NAMESPACE_HEADER == keys.NAMESPACE_HEADER
     assert names.DEFAULT_NAMESPACE == keys.DEFAULT_NAMESPACE
 

@@ -83,12 +83,11 @@ async def test_a_write_that_fails_does_not_take_its_group_with_it(tmp_path):
         assert await catalog.get("default", DefinitionKind.WORKFLOWS, "flow", 1) == b"{}"
 
 
-async def test_a_commit_that_precedes_a_copy_of_the_write_ahead_log_adds_to_it(
-    tmp_path, monkeypatch
-):
+async def test_a_commit_that_precedes_a_copy_of_the_write_ahead_log_adds_to_it(tmp_path):
     """Otherwise the next commit could restart the log under the copy."""
-    monkeypatch.setattr("stretto_storage.sqlite.wal._SECONDS_BETWEEN_COPIES", 0)
     async with open_database(tmp_path) as database:
+        # A copy is due after this long.
+        await asyncio.sleep(0.21)
         before = (tmp_path / "stretto.db-wal").stat().st_size
         await database.write(lambda _: None)
         assert (tmp_path / "stretto.db-wal").stat().st_size == before

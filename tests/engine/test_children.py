@@ -4,7 +4,6 @@ import json
 import pytest
 
 from stretto import NotFound
-from stretto_control_plane.runs import queries
 from stretto_model.run.keys import child_run_id
 from support.flows import flow, fork, inline, join, loop, noop, once, simple, sub, typed, with_rules
 from support.outcomes import (
@@ -37,18 +36,30 @@ async def test_a_sub_workflow_gets_the_input_and_gives_its_output(stage):
     assert (info.parent_workflow_id, info.correlation_id, info.input) == (run.id, "job", {"x": 1})
 
 
-async def test_a_read_waits_for_a_child_that_is_about_to_start(stage, monkeypatch):
-    monkeypatch.setattr(queries, "_PAUSES_FOR_A_CHILD", [0.05] * 1200)
+async def test_a_read_waits_for_a_child_that_is_about_to_start(stage, backends, monkeypatch):
     definition = flow(simple("first"), sub("call", "child"))
     earlier = await stage.start(definition)
     await stage.work("first")
     [attempt] = await eventually(lambda: attempts(earlier, "call"))
     run = await stage.start(definition)
     child = stage.client.run(child_run_id(attempt.task_id.replace(earlier.id, run.id)))
+    read_runs, missed, has_started = backends.runs.read_runs, asyncio.Event(), asyncio.Event()
 
-    info, _ = await asyncio.gather(child.info(), stage.work("first"))
+    async def answer_the_first_miss_late(keys):
+        found = await read_runs(keys)
+        if [key.id for key in keys] == [child.id] and not missed.is_set():
+            missed.set()
+            await has_started.wait()
+        return found
 
-    assert info.parent_workflow_id == run.id
+    monkeypatch.setattr(backends.runs, "read_runs", answer_the_first_miss_late)
+    reading = asyncio.create_task(child.info())
+    await eventually(missed.is_set)
+    await stage.work("first")
+    await child_of(stage, run, "call")
+    has_started.set()
+
+    assert (await reading).parent_workflow_id == run.id
 
 
 async def test_a_child_with_no_inputs_gets_an_empty_input(stage):

@@ -9,7 +9,7 @@ from stretto_model import limits
 from stretto_model.run.keys import RunKey
 from support.entities import again, entity, numbers_in
 from support.flows import attempt, flow, fork, join, noop, once, simple, sub, typed
-from support.outcomes import attempts, child_of, failure, is_idle, until_history
+from support.outcomes import attempts, child_of, failure, is_idle, until_history, until_item
 from support.waiting import eventually
 
 FRESH = {"seen": ""}
@@ -312,6 +312,7 @@ async def test_a_chain_keeps_its_place_under_a_limit_on_runs(stage):
     await first.signal({"n": 1})
     delivery = await stage.take("t")
     assert delivery.workflow_id == (await first.info()).successor_workflow_id
+    await until_item(other, "entity", state="WAITING", waiting_for="LIMIT")
     assert await is_idle(stage, "t")
     await first.terminate()
     assert (await stage.take("t")).workflow_id == other.id

@@ -2,14 +2,14 @@ import pytest
 
 from stretto import InvalidArgument, Mock
 from support.flows import flow, inline, loop, simple, sub, switch, typed
-from support.outcomes import is_idle
+from support.outcomes import is_idle, open_runs
 
 
 def statuses(report):
     return [(task.ref, task.status) for task in report.tasks]
 
 
-async def test_a_dry_run_skips_time_and_reaches_no_worker(stage):
+async def test_a_dry_run_skips_time_and_reaches_no_worker(stage, backends):
     wait = typed("WAIT", "nap", {"duration": "30 days"})
     choice = switch("s", "${score.output.band}", high=[inline("ok", "'approved'")])
     mocks = {"score": [Mock(status="FAILED"), {"band": "high"}]}
@@ -17,6 +17,7 @@ async def test_a_dry_run_skips_time_and_reaches_no_worker(stage):
     assert (report.workflow.status, report.workflow.output) == ("COMPLETED", {"result": "approved"})
     assert statuses(report)[1:3] == [("score", "FAILED"), ("score", "COMPLETED")]
     assert report.workflow.ended_at_ms - report.workflow.started_at_ms == (30 * 86_400 + 60) * 1000
+    assert not await open_runs(backends, stage.namespace)
     assert await is_idle(stage, "score")
 
 

@@ -7,8 +7,9 @@ import pytest
 from stretto import AlreadyExists, Exhausted
 from stretto_model.clock import now_ms
 from support.flows import fan_out, flow, join, once, simple, sub
-from support.outcomes import failure, is_idle, until_item
+from support.outcomes import failure, is_idle, open_runs, until_item
 from support.stage import long_grace
+from support.waiting import eventually
 
 WIDE = flow(fan_out("f", "t"), join("j"))
 
@@ -64,19 +65,23 @@ async def test_a_rate_limit_spaces_deliveries(stage):
 
 
 async def test_runs_with_one_key_take_turns_and_other_keys_do_not_wait(stage):
+    async def all_wait(runs):
+        for run in runs:
+            await until_item(run, "flow", state="WAITING", waiting_for="LIMIT")
+        assert await is_idle(stage, "t")
+
     first = await stage.start(gated(), {"tenant": "a"})
     held = await stage.take("t")
     waiting = [await stage.start(gated(), {"tenant": "a"}) for _ in range(3)]
     other = await stage.start(gated(), {"tenant": "b"})
     assert (await stage.take("t")).workflow_id == other.id
-    assert await is_idle(stage, "t")
-    await until_item(waiting[0], "flow", state="WAITING", waiting_for="LIMIT")
+    await all_wait(waiting)
     await waiting.pop(1).terminate()
     await stage.report(held)
-    for run in waiting:
+    while waiting:
         delivery = await stage.take("t")
-        assert delivery.workflow_id == run.id
-        assert await is_idle(stage, "t")
+        assert delivery.workflow_id == waiting.pop(0).id
+        await all_wait(waiting)
         await stage.report(delivery)
     await first.result()
 
@@ -95,11 +100,17 @@ async def test_a_retried_run_waits_for_a_place_again(stage):
     await first.result()
 
 
-async def test_the_reject_policy_refuses_the_start(stage):
-    await stage.start(gated(policy="REJECT"), {"tenant": "a"})
+async def test_the_reject_policy_refuses_the_start(stage, backends):
+    first = await stage.start(gated(policy="REJECT"), {"tenant": "a"})
     with pytest.raises(Exhausted, match="rateLimitKey"):
         await stage.start(gated(policy="REJECT"), {"tenant": "a"})
     await stage.work("t")
+    await first.result()
+
+    async def none_is_open():
+        return not await open_runs(backends, stage.namespace)
+
+    await eventually(none_is_open)
     assert await is_idle(stage, "t")
 
 

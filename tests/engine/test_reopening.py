@@ -19,7 +19,7 @@ from support.flows import (
     sub,
     switch,
 )
-from support.outcomes import attempts, child_of, failure, is_idle, until_history
+from support.outcomes import attempts, child_of, failure, is_idle, open_runs, until_history
 from support.stage import history
 from support.waiting import eventually
 
@@ -342,7 +342,7 @@ async def test_deleting_stops_a_run_and_erases_all_of_it(stage, backends, namesp
     assert await is_idle(stage, "a")
 
     async def erased():
-        return not [key async for page in backends.open_runs(namespace) for key in page]
+        return not await open_runs(backends, namespace)
 
     await eventually(erased)
     key = RunKey(namespace, run.id)

@@ -4,6 +4,7 @@ import json
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
+import grpc
 import pytest
 
 from stretto import (
@@ -16,10 +17,11 @@ from stretto import (
     WrongState,
     workflow,
 )
-from stretto._calls import schedules as calls
-from stretto_model.run.keys import RunKey
+from stretto_model.clock import now_ms
+from stretto_model.run.keys import RunKey, new_id
 from stretto_model.run.messages import Patrol
 from stretto_model.schedule.records import PAYLOADS_NOTE
+from stretto_proto.v1 import schedules_pb2 as pb
 from stretto_storage.ports import DefinitionKind
 from support.entities import entity
 from support.flows import attempt, flow, noop, simple
@@ -37,6 +39,12 @@ async def client(stage):
     for definition in (QUICK, SLOW):
         await stage.client.register(definition)
     return stage.client
+
+
+def repeatable_trigger(stage):
+    """Each call sends the same request, as a client does that got no answer."""
+    request = pb.TriggerScheduleRequest(name="s", request_id=new_id(now_ms()))
+    return lambda: stage.schedules.TriggerSchedule(request, metadata=stage.metadata)
 
 
 def ms(moment):
@@ -201,14 +209,14 @@ async def test_an_input_above_the_blob_threshold_reaches_the_run(client, backend
     assert (await client.schedule("s")).input == input
 
 
-async def test_a_repeated_trigger_starts_one_run_even_while_paused(client):
+async def test_a_repeated_trigger_starts_one_run_even_while_paused(stage, client):
     await client.create_schedule(Schedule("s", every=1, paused=True), "quick")
-    call = calls.trigger_schedule("s")
-    first = await client._perform(call)
+    trigger = repeatable_trigger(stage)
+    first = await trigger()
     await client.run(first.workflow_id).result()
     others = [await client.trigger_schedule("s") for _ in range(20)]
 
-    assert await client._perform(call) == first
+    assert await trigger() == first
     firings = await history(client, at_least=21)
     assert {each.workflow_id for each in firings} == {each.workflow_id for each in [first, *others]}
     assert [each.origin for each in firings] == ["TRIGGER"] * 21
@@ -250,12 +258,14 @@ async def test_cancel_lets_the_earlier_run_clean_up_before_the_next_starts(stage
     tidy = flow(attempt("t", simple("work"), always=[simple("release")]))
     await client.create_schedule(Schedule("s", cron=RARELY, overlap="CANCEL"), tidy)
     first = await client.trigger_schedule("s")
-    await client._perform(outdone := calls.trigger_schedule("s"))
+    outdone = repeatable_trigger(stage)
+    await outdone()
     release = await stage.take("release")
     second = await client.trigger_schedule("s")
     assert second.waiting
-    with pytest.raises(WrongState, match="took its place"):
-        await client._perform(outdone)
+    refused = outdone()
+    assert await refused.code() is grpc.StatusCode.FAILED_PRECONDITION
+    assert "took its place" in await refused.details()
     await stage.report(release)
 
     earlier, replaced, later = await history(client, at_least=3)
@@ -373,13 +383,15 @@ async def test_deleting_erases_it_and_frees_its_name_while_its_run_goes_on(stage
 
 
 async def test_a_deletion_that_was_cut_short_leaves_the_name_usable(stage, client, backends):
-    create = calls.create_schedule(Schedule("s", cron=RARELY), "quick")
-    await client._perform(create)
+    schedule = {"name": "s", "start": {"name": "quick"}, "crons": [{"expression": RARELY}]}
+    create = pb.CreateScheduleRequest(schedule=schedule, request_id=new_id(now_ms()))
+    await stage.schedules.CreateSchedule(create, metadata=stage.metadata)
     where = (stage.namespace, DefinitionKind.SCHEDULES, "s", 0)
     entry = await backends.catalog.get(*where)
     await client.delete_schedule("s")
-    with pytest.raises(NotFound, match="was deleted"):
-        await client._perform(create)
+    repeated = stage.schedules.CreateSchedule(create, metadata=stage.metadata)
+    assert await repeated.code() is grpc.StatusCode.NOT_FOUND
+    assert "was deleted" in await repeated.details()
     await backends.catalog.put(*where, entry, overwrite=False)
 
     assert await client.schedules() == []

@@ -17,7 +17,7 @@ from support.flows import (
     typed,
     with_rules,
 )
-from support.outcomes import child_of, failure, is_idle, until_item
+from support.outcomes import child_of, failure, is_idle, open_runs, until_item
 from support.stage import history
 
 
@@ -146,12 +146,13 @@ async def test_a_misnamed_secret_or_an_unlisted_variable_warns_and_then_fails_it
         assert cause in (await failure(await stage.client.start("flow"))).reason
 
 
-async def test_a_start_whose_input_breaks_the_schema_is_refused(stage):
+async def test_a_start_whose_input_breaks_the_schema_is_refused(stage, backends):
     definition = flow(
         simple("t"), inputSchema=schema(n={"type": "integer"}), inputTemplate={"n": 1}
     )
     with pytest.raises(InvalidArgument, match='n: the value is not of type "integer"'):
         await stage.start(definition, {"n": "seven"})
+    assert not await open_runs(backends, stage.namespace)
     assert await is_idle(stage, "t")
     await stage.start(definition)
     parent = await stage.start(flow(sub("call", "flow", {"n": "seven"}), name="parent"))

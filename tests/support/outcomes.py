@@ -97,6 +97,10 @@ async def is_idle(stage, task_type, **options):
     return not await stage.poll(task_type, seconds=0.2, **options)
 
 
+async def open_runs(backends, namespace):
+    return [key async for page in backends.open_runs(namespace) for key in page]
+
+
 async def log_of(stage, run, ref="t"):
     """The lines of the ref's last attempt."""
     attempt = (await attempts(run, ref))[-1]

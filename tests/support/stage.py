@@ -11,6 +11,7 @@ from stretto import Client
 from stretto_proto.v1 import (
     definitions_pb2_grpc,
     records_pb2,
+    schedules_pb2_grpc,
     tasks_pb2,
     tasks_pb2_grpc,
     workflows_pb2_grpc,
@@ -61,6 +62,7 @@ class Stage:
         self.channel = grpc.aio.insecure_channel(address)
         self.definitions = definitions_pb2_grpc.DefinitionServiceStub(self.channel)
         self.workflows = workflows_pb2_grpc.WorkflowServiceStub(self.channel)
+        self.schedules = schedules_pb2_grpc.ScheduleServiceStub(self.channel)
         self.tasks = tasks_pb2_grpc.TaskServiceStub(self.channel)
 
     async def __aenter__(self):

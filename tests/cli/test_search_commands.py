@@ -6,12 +6,12 @@ from typer.testing import CliRunner
 
 from stretto_cli.main import app
 from support.commands import stretto
-from support.waiting import eventually
+from support.waiting import once_indexed
 
 
 async def test_runs_and_tasks_are_found_and_the_index_can_be_rebuilt(command, client, server):
     runs = [client.start("flow", {"movieId": number}) for number in (7, 42, 43)]
-    await eventually(lambda: client.search().total == client.search_tasks().total == 3)
+    await once_indexed(lambda: client.search().total == client.search_tasks().total == 3)
 
     listed = command("search", "input.movieId > 7", "--size", 1, "--sort", "workflowId:DESC")
     assert re.search(rf"\n{max(runs[1].id, runs[2].id)} +flow +RUNNING", listed.stdout)
@@ -36,7 +36,7 @@ async def test_all_ids_are_printed_though_they_fill_several_searches(
 ):
     wanted = {client.start("flow", {"odd": n % 2, "n": n}).id for n in range(40) if n != 7}
     client.start("flow", {"odd": 2})
-    await eventually(lambda: client.search().total == client.search_tasks().total == 40)
+    await once_indexed(lambda: client.search().total == client.search_tasks().total == 40)
     monkeypatch.setattr("stretto_cli.commands.search.MAX_SEARCH_SIZE", 6)
 
     async def printed(*arguments):

@@ -12,7 +12,7 @@ from stretto_server.migrating import migrate_cluster
 from support.processes import Process, free_port
 from support.services import unique
 from support.stage import Stage, staged
-from support.waiting import eventually
+from support.waiting import once_indexed
 
 
 def every(store):
@@ -54,13 +54,13 @@ async def finish_search_and_archive(stored, folder, store):
                 assert {left.id: left.ends for left in stored.runs.values()}.items() <= hits.items()
                 return (await stage.client.search("input.title = 'Amélie'")).total == 1
 
-            await eventually(are_found)
+            await once_indexed(are_found)
 
             # One run was archived then, and one joins it in the same tables now.
             await api(f"DELETE /workflow/{stored.runs['in_a_fork'].id}/remove")
             for left in (stored.runs["archived"], stored.runs["in_a_fork"]):
                 run = stage.client.run(left.id)
-                await eventually(lambda run=run: is_archived(run), 120)
+                await once_indexed(lambda run=run: is_archived(run))
                 assert left.ended_tasks.items() <= (await manifest.ended_tasks(run)).items()
     assert "Traceback" not in server.output()
 

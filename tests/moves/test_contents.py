@@ -30,7 +30,7 @@ from support.copies import (
 )
 from support.flows import fan_out, flow, join, noop, once, simple
 from support.stage import history
-from support.waiting import eventually, until_filed
+from support.waiting import eventually, once_indexed, until_filed
 
 DOC = "d" * MIB
 WORK = flow(simple("work", {"doc": "${workflow.input.doc}"}), name="work")
@@ -206,7 +206,7 @@ async def test_search_and_the_archive_work_in_the_new_cluster(tmp_path):
         before = [await views(archived), await views(hot)]
 
         await rig.move("studio", "b")
-        await eventually(lambda: _equals(found(), {archived.id, hot.id}), 120)
+        await once_indexed(lambda: _equals(found(), {archived.id, hot.id}))
         await Batches(None, b.backends, "studio").until_moved(hot, 120)
         assert [await views(archived), await views(hot)] == before
 

@@ -27,7 +27,7 @@ from support.flows import flow, noop, simple
 from support.outcomes import until_equal
 from support.postgres import held_store, sql, with_tables
 from support.stage import staged
-from support.waiting import eventually, until_filed
+from support.waiting import eventually, once_indexed, until_filed
 
 KEYS = {"access_key_id": "a", "secret_access_key": "b"}
 RUN = RunKey("default", "run")
@@ -169,7 +169,7 @@ async def test_an_ended_run_moves_to_the_archive_and_is_still_found(new_database
         async def has_left():
             return not await backends.rows.page_tasks(RunKey("default", run.id), 0, 1)
 
-        await eventually(has_left, 120)
+        await once_indexed(has_left)
         assert [task.ref async for task in run.tasks()] == ["a"]
         assert (await run.info(payloads=True)).input == {"n": 7}
 

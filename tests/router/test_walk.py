@@ -26,7 +26,7 @@ from stretto_ui.pages.definitions import NOUNS
 from support.flows import flow, simple
 from support.routers import bearer, http_client, issue, issue_credential
 from support.tenancy import guarded_server, routed_server
-from support.waiting import eventually
+from support.waiting import once_indexed
 
 OPEN = {"GET /health", "GET /api/health", "POST /api/token"}
 EVALUATOR_RPCS = {k: v for k, v in described_rpcs().items() if ".EvaluatorService/" in k}
@@ -195,7 +195,7 @@ async def store_secrets(api):
         found = [await api(f"GET /{kind}/search") for kind in ("workflow", "tasks")]
         return [each["totalHits"] for each in found] == [2, 2]
 
-    await eventually(is_indexed)
+    await once_indexed(is_indexed)
 
     async def look():
         return [await api(f"GET {path}") for path in paths]

@@ -12,7 +12,7 @@ from stretto_model.search.hits import TaskHit, WorkflowHit
 from stretto_server.embedded import embedded_backends
 from support.flows import flow, noop, simple
 from support.stage import staged
-from support.waiting import eventually
+from support.waiting import once_indexed
 
 
 @asynccontextmanager
@@ -30,7 +30,7 @@ async def finds(stage, count, query="", kind=WorkflowHit):
         assert (await stage.search.find(kind, "default", query)).total == count
         return True
 
-    await eventually(probe, 60)
+    await once_indexed(probe)
 
 
 def indexers(folder):
@@ -49,7 +49,7 @@ async def test_a_killed_indexer_is_started_again_and_misses_nothing(tmp_path):
         await finds(stage, 1, "status = COMPLETED AND output.ok = true")
         await finds(stage, 1, "status = COMPLETED", TaskHit)
         with closing(sqlite3.connect(tmp_path / "stretto.db")) as store:
-            await eventually(
+            await once_indexed(
                 lambda: store.execute("SELECT count(*) FROM changes").fetchone()[0] < 2
             )
     assert not indexers(tmp_path)

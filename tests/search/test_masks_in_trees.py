@@ -6,7 +6,7 @@ from rest.caller import Caller
 from support.data_plane import backends_with_index, config_with_index  # noqa: F401
 from support.flows import flow, fork, inline, join, loop, noop, simple, sub, typed
 from support.outcomes import failure
-from support.waiting import eventually
+from support.waiting import once_indexed
 
 KEY = {"key": "${workflow.input.key}", "leaf": "${workflow.input.leaf}"}
 GIVEN = {"key": "hunter2", "leaf": "leaf"}
@@ -44,7 +44,7 @@ async def test_a_grandchilds_field_is_hidden_and_still_reaches_workers(stage, le
     await stage.work("first")
     login = await stage.take("login")
     assert "hunter2" in login.input_json
-    await eventually(lambda: is_hidden(stage, run))
+    await once_indexed(lambda: is_hidden(stage, run))
 
     await stage.report(login, {"key": "hunter2 again"})
     last = await stage.take("last")
@@ -57,7 +57,7 @@ async def test_a_grandchilds_field_is_hidden_and_still_reaches_workers(stage, le
         searches = stage.client.search, stage.client.search_tasks
         return all([(await search("output.done = true")).total for search in searches])
 
-    await eventually(is_indexed)
+    await once_indexed(is_indexed)
     await is_hidden(stage, run)
 
 
@@ -83,7 +83,7 @@ async def test_a_run_that_stands_still_hides_what_a_later_grandchild_masks(stage
     await stage.work("first")
 
     await stage.take("login")
-    await eventually(lambda: is_hidden(stage, run))
+    await once_indexed(lambda: is_hidden(stage, run))
     assert (await run.info()).status == status
 
 

@@ -16,7 +16,7 @@ from stretto_storage.opensearch.connection import connect
 from stretto_storage.sqlite import open_search_index
 from support.data_plane import data_plane, opensearch_settings
 from support.services import unique
-from support.waiting import eventually
+from support.waiting import once_indexed
 
 
 async def causes(index, namespace, query=""):
@@ -41,7 +41,7 @@ async def test_a_folders_index_answers_at_once_and_is_filled_anew(tmp_path):
         async def all_have_causes():
             return "" not in await causes(backends.search, "default", "status = FAILED")
 
-        await eventually(all_have_causes)
+        await once_indexed(all_have_causes)
 
 
 @data_plane

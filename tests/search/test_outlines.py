@@ -8,7 +8,7 @@ from rest.caller import Caller
 from stretto_model.limits import MIB
 from support.data_plane import backends_with_index  # noqa: F401
 from support.flows import flow, simple
-from support.waiting import eventually
+from support.waiting import once_indexed
 
 
 @pytest.fixture
@@ -45,8 +45,8 @@ async def test_a_small_field_is_found_and_a_masked_one_is_not(stage):
         async def task_is_found(query=f"{ours} AND output.{path} = needle"):
             return (await stage.client.search_tasks(query)).hits
 
-        [hit] = await eventually(found, 60)
-        await eventually(task_is_found, 60)
+        [hit] = await once_indexed(found)
+        await once_indexed(task_is_found)
         async with Caller(stage.http_address, stage.namespace) as api:
             [summary] = (await api(f"GET /workflow/search?query=workflowId={run.id}"))["results"]
         assert summary["inputSize"] == len(json.dumps(payload, separators=(",", ":")))

@@ -8,7 +8,7 @@ from stretto_control_plane.runs.search import Search
 from stretto_model.search.hits import TaskHit, WorkflowHit
 from support.data_plane import backends_with_index, config_with_index  # noqa: F401
 from support.flows import fan_out, flow, join, noop, simple, with_rules
-from support.waiting import eventually
+from support.waiting import once_indexed
 
 
 async def found(search, query="", count=1, **options):
@@ -17,7 +17,7 @@ async def found(search, query="", count=1, **options):
         assert result.total == count
         return result
 
-    return (await eventually(probe, 60)).hits
+    return (await once_indexed(probe)).hits
 
 
 async def test_the_index_follows_a_run_from_its_start_to_its_deletion(stage):

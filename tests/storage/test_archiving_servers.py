@@ -28,7 +28,7 @@ from support.data_plane import data_plane
 from support.flows import flow, noop, simple
 from support.processes import dev_server, free_port
 from support.stage import staged
-from support.waiting import eventually
+from support.waiting import eventually, once_indexed
 
 
 def hot_runs(folder):
@@ -57,14 +57,14 @@ async def test_stretto_dev_archives_on_request_and_loads_pyarrow_only_to_open_a_
             await api(f"DELETE /workflow/{moved}/remove", code=409)
             await eventually(lambda: moved in hot_runs(tmp_path))
             await api(f"DELETE /workflow/{moved}/terminate-remove")
-            await eventually(lambda: hot_runs(tmp_path) == {kept.id}, 90)
+            await once_indexed(lambda: hot_runs(tmp_path) == {kept.id})
             process = psutil.Process(server.popen.pid)
             assert not any(map(has_pyarrow, [process, *process.children()]))
             [task] = (await api(f"GET /workflow/{moved}"))["tasks"]
             assert (task["status"], task["inputData"]) == ("CANCELED", {"n": 7})
             assert has_pyarrow(process)
             objects = f"file://{tmp_path}/data/objects"
-            await eventually(lambda: open_table(objects, "tasks").scan().count() == 2)
+            await once_indexed(lambda: open_table(objects, "tasks").scan().count() == 2)
 
     for file in (tmp_path / "data").glob("search.db*"):
         file.unlink()

@@ -22,7 +22,7 @@ from support.flows import (
 )
 from support.outcomes import until_history
 from support.pages import crawl, reader_of, text_of
-from support.waiting import eventually
+from support.waiting import once_indexed
 
 FAN = {"forkTaskType": "NOOP", "forkTaskInputs": "${workflow.input.items}"}
 KEPT = [loop("again", 2, simple("kept", {"n": 1}), noop("leaves")), typed("WAIT", "hold")]
@@ -92,7 +92,7 @@ async def test_an_upgraded_run_is_read_everywhere_before_and_after_it_is_archive
         assert {hit.task_id: hit.ref for hit in hits} == listed
         return (await stage.client.search("version = 2 AND status = COMPLETED")).total
 
-    await eventually(is_indexed, 90)
+    await once_indexed(is_indexed)
     batches = Batches(None, backends, namespace)
     await batches.write(run)
     await batches.until_moved(run)

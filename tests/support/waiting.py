@@ -27,6 +27,14 @@ async def eventually(probe, seconds=60):
         await asyncio.sleep(0.02)
 
 
+async def once_indexed(probe):
+    """Like `eventually`, for what the embedded indexer must do first.
+
+    The indexer has a low priority, so on a full machine a second of its work can take a minute.
+    """
+    return await eventually(probe, 300)
+
+
 async def until_filed(backends):
     """Until the tables hold all that the shards' logs do."""
 

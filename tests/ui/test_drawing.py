@@ -12,7 +12,7 @@ from stretto_model.definition.outline import outline
 from stretto_ui import links
 from support.browsers import IN_BROWSER, button, link, region, shows_status
 from support.flows import flow, once, simple, switch
-from support.waiting import eventually
+from support.waiting import once_indexed
 
 pytestmark = IN_BROWSER
 
@@ -78,7 +78,7 @@ async def test_markup_is_shown_as_text_on_every_page(page, site):
         await page.goto(f"/runs/{run.id}")
         await shows_status(page, "Failed")
         # The overview and a question show only what the index has.
-        await eventually(is_indexed)
+        await once_indexed(is_indexed)
         task_id = [each.task_id async for each in run.tasks()][-1]
         for address in (
             links.to("/", name=MARKUP),

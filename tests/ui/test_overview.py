@@ -8,15 +8,16 @@ from html import unescape
 import pytest
 
 from stretto import Schedule
+from stretto_model.clock import now_ms
 from stretto_model.errors import Unavailable
 from stretto_ui import links
-from stretto_ui.overview import missed_ticks
+from stretto_ui.pages import overview
 from support.data_plane import backends_with_index, config_with_index  # noqa: F401
 from support.flows import flow, fork, inline, join, noop, simple, throw, typed
 from support.outcomes import failure
 from support.pages import links_of, reader_of, text_of
 from support.stage import staged
-from support.waiting import eventually
+from support.waiting import eventually, once_indexed
 
 embedded = pytest.mark.parametrize("config", ["embedded"], indirect=True)
 ODD = 'a "b" \\ * <i>é'
@@ -33,7 +34,7 @@ async def says(reader, address, *texts):
             assert text in text_of(page)
         return page
 
-    return await eventually(look)
+    return await once_indexed(look)
 
 
 async def found(reader, address):
@@ -110,12 +111,13 @@ async def test_schedules_that_skipped_failed_or_are_late_are_listed(stage, reade
     await reader.delete("/api/metadata/workflow/gone/1")
 
     await says(reader, "/overview", "busy Skipped", "broken Could not start")
-    monkeypatch.setattr(missed_ticks, "_LATE_MS", 1_000)
+    # A tick is late after a minute.
+    monkeypatch.setattr(overview, "now_ms", lambda: now_ms() + 59_000)
     page = await says(reader, "/overview", "queued Late")
 
     assert "fine" not in text_of(page)
     its_runs = links.to("/", q='scheduleName = "busy"')
-    assert len(await eventually(lambda: found(reader, its_runs))) == 1
+    assert len(await once_indexed(lambda: found(reader, its_runs))) == 1
     assert its_runs in links_of(page)
 
 

@@ -11,7 +11,7 @@ from support.browsers import IN_BROWSER, button, choose_namespace, confirm, held
 from support.flows import flow, noop, once, simple, typed
 from support.outcomes import failure
 from support.stage import history
-from support.waiting import eventually
+from support.waiting import once_indexed
 
 pytestmark = IN_BROWSER
 
@@ -37,7 +37,7 @@ async def indexed(site, query, count):
     async def has_them():
         return (await site.client.search(query, size=0)).total == count
 
-    await eventually(has_them)
+    await once_indexed(has_them)
 
 
 async def start_many(site, count, definition=WAITING):

@@ -2,26 +2,8 @@
 
 import pytest
 
-from support.decider_rig import Rig
+from support.decider_rig import Metered, Rig
 from support.flows import flow, loop, noop, set_variables, typed
-
-
-class Metered(Rig):
-    def __init__(self):
-        super().__init__(budget=2)
-        self.moved = 0
-        read, put = self._store.read_notes, self._store.put
-
-        async def reading(notes):
-            values = await read(notes)
-            self.moved += sum(map(len, filter(None, values)))
-            return values
-
-        async def putting(shard, position, layer):
-            self.moved += sum(len(note) for each in layer.values() for note in each.notes.values())
-            await put(shard, position, layer)
-
-        self._store.read_notes, self._store.put = reading, putting
 
 
 async def cost_after_the_gate(value, *tasks):

@@ -173,3 +173,23 @@ class Rig:
                 facts = {}
             else:
                 facts = await answer(SimpleNamespace(runs=self._store), key, need)
+
+
+class Metered(Rig):
+    """It counts the bytes of notes that are read and written."""
+
+    def __init__(self, budget=2):
+        super().__init__(budget)
+        self.moved = 0
+        read, put = self._store.read_notes, self._store.put
+
+        async def reading(notes):
+            values = await read(notes)
+            self.moved += sum(map(len, filter(None, values)))
+            return values
+
+        async def putting(shard, position, layer):
+            self.moved += sum(len(note) for each in layer.values() for note in each.notes.values())
+            await put(shard, position, layer)
+
+        self._store.read_notes, self._store.put = reading, putting

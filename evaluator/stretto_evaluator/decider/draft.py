@@ -207,6 +207,10 @@ class Draft(RunView):
         # Only after a replay can there be an older note, which must be overwritten.
         if self.state.replays:
             yield from self.load_notes([name])
+        self.write_at_finish(name, state)
+
+    def write_at_finish(self, name: str, state: object) -> None:
+        """For a note that is changed in place, so that a step encodes it only once."""
         self._states[self._stored_name(name)] = state
 
     def withdraw(self, key: str) -> None:

@@ -1,7 +1,12 @@
 """The signals that wait for a task: a line for each name, kept in notes.
 
+A signal may name its round or item, so there can be as many lines as signals. The index holds the
+first few lines, and the others are spread over pages by a hash of their names.
+
 The structs are stored by position: add a field only at the end, and with a default.
 """
+
+from zlib import crc32
 
 from msgspec import Struct, msgpack, structs
 
@@ -14,7 +19,13 @@ from stretto_model.run import blob_refs
 from stretto_model.run.records import Outcome
 from stretto_model.run.steps import NeedOthersNotes, Query
 
+# Later than every turn.
+NEVER = 2**63
+
 _INDEX_NOTE = "signals"
+_LINES_IN_INDEX = 32
+# What is stored depends on this number.
+_PAGES = 128
 _SIGNALS_PER_CHUNK = 32
 _SMALL_OUTPUT_BYTES = 256
 
@@ -42,6 +53,8 @@ class _Index(Struct, array_like=True, gc=False):
     lines: dict[str, Line] = {}
     next_turn: int = 0
     size: int = 0
+    # The pages that have lines, each with the first turn of its oldest line that is to be offered.
+    pages: dict[int, int] = {}
 
 
 class Mailbox:
@@ -49,7 +62,12 @@ class Mailbox:
         self._draft = draft
         self._index = index
         self._chunks: dict[int, list[Signal]] = {}
-        self.lines = index.lines
+        self._pages: dict[int, dict[str, Line]] = {}
+
+    def line(self, name: str) -> Query[Line | None]:
+        if name not in self._index.lines and (number := _page_of(name)) in self._index.pages:
+            yield from self._load_page(number)
+        return self._lines_around(name).get(name)
 
     def chunk(self, number: int) -> Query[list[Signal]]:
         if number not in self._chunks:
@@ -77,7 +95,10 @@ class Mailbox:
         if signal.has_note:
             self._draft.write_note(_output_note(signal.turn), outcome.output.lstrip())
             signal.outcome = structs.replace(outcome, output=EMPTY)
-        chunks = self.lines.setdefault(name, Line()).chunks
+        if (line := (yield from self.line(name))) is None:
+            has_room = len(index.lines) < _LINES_IN_INDEX
+            line = (index.lines if has_room else self._lines_around(name))[name] = Line()
+        chunks = line.chunks
         if not chunks or len((yield from self.chunk(chunks[-1]))) >= _SIGNALS_PER_CHUNK:
             chunks.append(signal.turn)
             self._chunks[signal.turn] = []
@@ -94,34 +115,65 @@ class Mailbox:
         return structs.replace(signal.outcome, output=output)
 
     def remove(self, signal: Signal) -> None:
-        number, line = self._chunk_of(signal), self.lines[signal.name]
+        number, lines = self._chunk_of(signal), self._lines_around(signal.name)
+        line = lines[signal.name]
         self._chunks[number].remove(signal)
         if not self._chunks[number]:
             line.chunks.remove(number)
         if not line.chunks:
-            del self.lines[signal.name]
+            del lines[signal.name]
         self._index.size -= signal.size
         self._draft.state.waiting_signals -= 1
-        if not self.lines:
+        if not self._draft.state.waiting_signals:
             # The same few notes then serve a run that keeps up with its signals.
             self._index.next_turn = 0
         if signal.has_note:
             self._draft.write_note(_output_note(signal.turn), b"")
         self._save_chunk(number)
-        self.save()
+        self._save_lines(signal.name, lines)
 
     def mark(self, name: str, *, to_offer: bool) -> None:
-        if self.lines[name].to_offer != to_offer:
-            self.lines[name].to_offer = to_offer
-            self.save()
+        """The line must have been read."""
+        lines = self._lines_around(name)
+        lines[name].to_offer = to_offer
+        self._save_lines(name, lines)
 
-    def save(self, changed: Signal | None = None) -> None:
-        if changed:
-            self._save_chunk(self._chunk_of(changed))
-        self._draft.write_note(_INDEX_NOTE, msgpack.encode(self._index) if self.lines else b"")
+    def oldest_marked(self, last_turn: int) -> Query[str | None]:
+        """The oldest line that is to be offered, unless all its signals came after that turn."""
+        (turn, name), pages = _oldest_marked(self._index.lines), self._index.pages
+        if pages and pages[number := min(pages, key=pages.__getitem__)] < turn:
+            yield from self._load_page(number)
+            turn, name = _oldest_marked(self._pages[number])
+        return name if turn <= last_turn else None
+
+    def save(self, changed: Signal) -> None:
+        self._save_chunk(self._chunk_of(changed))
+        self._save_lines(changed.name, self._lines_around(changed.name))
+
+    def _load_page(self, number: int) -> Query[None]:
+        if number not in self._pages:
+            stored = yield from self._draft.decoded_note(_page_note(number), dict[str, Line])
+            assert stored is not None
+            self._pages[number] = stored
+
+    def _lines_around(self, name: str) -> dict[str, Line]:
+        """The index's lines if the name is among them, or else its page, which has been read."""
+        lines = self._index.lines
+        return lines if name in lines else self._pages.setdefault(_page_of(name), {})
+
+    def _save_lines(self, name: str, lines: dict[str, Line]) -> None:
+        if lines is not self._index.lines:
+            number = _page_of(name)
+            if lines:
+                self._index.pages[number] = _oldest_marked(lines)[0]
+            else:
+                del self._index.pages[number]
+            self._draft.write_at_finish(_page_note(number), lines)
+        self._draft.write_at_finish(_INDEX_NOTE, self._index)
 
     def _chunk_of(self, signal: Signal) -> int:
-        return next(n for n in reversed(self.lines[signal.name].chunks) if n <= signal.turn)
+        line = self._lines_around(signal.name)[signal.name]
+        return next(n for n in reversed(line.chunks) if n <= signal.turn)
 
     def _save_chunk(self, number: int) -> None:
         chunk = self._chunks[number]
@@ -153,13 +205,18 @@ def copy_from(draft: Draft, predecessor_id: str, count: int) -> Query[None]:
     The predecessor keeps its notes until it has seen this run's record.
     """
     [stored_index] = yield from _notes_of(predecessor_id, [_INDEX_NOTE])
-    lines = msgpack.decode(stored_index, type=_Index).lines.values()
+    index = msgpack.decode(stored_index, type=_Index)
+    page_names = list(map(_page_note, index.pages))
+    pages = (yield from _notes_of(predecessor_id, page_names)) if page_names else []
+    lines = list(index.lines.values())
+    for page in pages:
+        lines += msgpack.decode(page, type=dict[str, Line]).values()
     names = [_chunk_note(number) for line in lines for number in line.chunks]
     chunks = yield from _notes_of(predecessor_id, names)
     signals = (each for chunk in chunks for each in msgpack.decode(chunk, type=list[Signal]))
     large = [_output_note(each.turn) for each in signals if each.has_note]
     outputs = (yield from _notes_of(predecessor_id, large)) if large else []
-    for name, value in zip([*names, *large], [*chunks, *outputs], strict=True):
+    for name, value in zip([*page_names, *names, *large], [*pages, *chunks, *outputs], strict=True):
         draft.write_note(name, value)
     draft.write_note(_INDEX_NOTE, stored_index)
     draft.state.waiting_signals = count
@@ -170,6 +227,19 @@ def _notes_of(run_id: str, names: list[str]) -> Query[list[bytes]]:
     for note in (yield NeedOthersNotes([(run_id, name) for name in names])):
         values.append((yield from blob_refs.resolved_note(note, run_id)))
     return values
+
+
+def _oldest_marked(lines: dict[str, Line]) -> tuple[int, str | None]:
+    marked = ((line.chunks[0], name) for name, line in lines.items() if line.to_offer)
+    return min(marked, default=(NEVER, None))
+
+
+def _page_of(name: str) -> int:
+    return crc32(name.encode()) % _PAGES
+
+
+def _page_note(number: int) -> str:
+    return f"signals/lines/{number}"
 
 
 def _chunk_note(number: int) -> str:

@@ -9,7 +9,7 @@ from stretto_blueprint import Node
 from stretto_blueprint.signal_names import ANY_WAIT
 from stretto_evaluator.decider.draft import Draft
 from stretto_evaluator.decider.signals import open_waits
-from stretto_evaluator.decider.signals.mailbox import Mailbox, Signal, is_empty, mailbox_of
+from stretto_evaluator.decider.signals.mailbox import NEVER, Mailbox, Signal, is_empty, mailbox_of
 from stretto_evaluator.decider.state import Offer, Recheck
 from stretto_evaluator.decider.wiring.scripts import check_schema
 from stretto_model import payloads
@@ -20,8 +20,6 @@ from stretto_model.run import blob_refs
 from stretto_model.run.records import Outcome, TaskRow
 from stretto_model.run.statuses import TaskStatus
 from stretto_model.run.steps import Query
-
-_NEVER = 2**63
 
 
 def offer_first(draft: Draft) -> None:
@@ -35,15 +33,18 @@ def offer(draft: Draft, job: Offer) -> Query[None]:
     """Offers one signal, since what follows from it may cancel the task that the next is for."""
     mailbox = yield from mailbox_of(draft)
     choices: list[tuple[int, str, TaskRow]] = []
-    for name in [name for name, line in mailbox.lines.items() if line.to_offer]:
+    earliest = NEVER
+    while (name := (yield from mailbox.oldest_marked(earliest))) is not None:
+        mailbox.mark(name, to_offer=False)
         row = yield from open_waits.first(draft, name)
         signal = row and (yield from next_for(draft, row))
         # One that is due ends without a signal, and so makes way for the next task of its name.
-        turn = signal.turn if signal else _NEVER
+        turn = signal.turn if signal else NEVER
         if row and (signal or is_due(draft, row)) and (row.task.key, turn) != (job.key, job.turn):
             choices.append((turn, name, row))
-        else:
-            mailbox.mark(name, to_offer=False)
+            earliest = min(earliest, turn)
+    for _, name, _ in choices:
+        mailbox.mark(name, to_offer=True)
     if choices:
         turn, _, row = min(choices)
         draft.then(Offer(row.task.key, turn))
@@ -66,8 +67,9 @@ def take(draft: Draft, row: TaskRow) -> Query[Outcome | bool]:
         # It stays for a task that it does fit.
         signal.fits[checksum(schema)] = False
         mailbox.save(signal)
-    for name in mailbox.lines.keys() & open_waits.names_of(row.task):
-        mailbox.mark(name, to_offer=True)
+    for name in open_waits.names_of(row.task):
+        if (yield from mailbox.line(name)):
+            mailbox.mark(name, to_offer=True)
     if pending is None:
         draft.then(Offer())
     return True
@@ -82,7 +84,7 @@ def next_for(draft: Draft, row: TaskRow) -> Query[Signal | None]:
         # A task that never waits is not the next WAIT.
         names = [name for name in names if name != ANY_WAIT]
     signal = yield from _first((yield from mailbox_of(draft)), names, task.policy.output_schema)
-    last_moment = max(task.due_at, task.scheduled_at) if task.due_at else _NEVER
+    last_moment = max(task.due_at, task.scheduled_at) if task.due_at else NEVER
     return signal if signal and signal.outcome.ended_at <= last_moment else None
 
 
@@ -94,18 +96,18 @@ def turn_of(draft: Draft, node: Node, rounds: tuple[int, ...] = ()) -> Query[int
     task_type, policy = node.call.spec.task_type, node.call.policy
     if node.type in (TRY, RACE):
         firsts = node.parts if node.type == RACE else node.parts[:1]
-        turns = [_NEVER]
+        turns = [NEVER]
         for first in (draft.blueprint.nodes[index] for index in firsts if index is not None):
             turns.append((yield from turn_of(draft, first, rounds)))
         return min(turns)
     if is_empty(draft) or task_type not in (WAIT, HUMAN):
-        return _NEVER
+        return NEVER
     suffix = "".join(f"__{number}" for number in rounds)
     own = filter(None, (node.ref, policy.signal_name))
     names = [each for name in own for each in (name, name + suffix)]
     names += [ANY_WAIT] if task_type == WAIT else []
     signal = yield from _first((yield from mailbox_of(draft)), names, policy.output_schema)
-    return signal.turn if signal else _NEVER
+    return signal.turn if signal else NEVER
 
 
 def is_due(draft: Draft, row: TaskRow) -> bool:
@@ -138,7 +140,7 @@ def checksum(schema: str) -> int:
 def _first(mailbox: Mailbox, names: Iterable[str], schema: str) -> Query[Signal | None]:
     found, key = [], checksum(schema)
     for name in names:
-        for number in line.chunks if (line := mailbox.lines.get(name)) else ():
+        for number in line.chunks if (line := (yield from mailbox.line(name))) else ():
             chunk = yield from mailbox.chunk(number)
             if signal := next((each for each in chunk if each.fits.get(key, True)), None):
                 found.append(signal)

@@ -50,7 +50,7 @@ async def test_patrols_beside_healthy_work_mend_nothing(make_cluster, client_of,
     def counters():
         return [each.health()[1]["repair"] for each in cluster.control_planes]
 
-    # A patrol rests for many times as long as its last visit took, also if that was held up.
+    # A patrol rests for many times as long as its last visit took.
     await eventually(lambda: all(each["mended"] for each in counters()), 300)
     assert counters() == 2 * [{"mended": 1, "restored": 0}]
     assert [queue.ready for queue in await client.queues()] == [1]

@@ -8,6 +8,7 @@ import asyncio
 import logging
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import pairwise
 from typing import NoReturn
 
 from stretto_evaluator.shard.batch import Batch, queue_entry
@@ -27,6 +28,8 @@ _RUNS_AT_ONCE = 500
 _RETRY_SECONDS = 0.5
 # The patrols of all shards together rest this many times as long as they work.
 _REST = 19
+# For each slice of a visit. One may be long because the store stalled, and not because of its work.
+_LONGEST_REST_SECONDS = 30
 # A patrol takes a step that is due for one on its way, until it is this late.
 _LATE_MS = 10_000
 # A timer that is this near may fire before the patrol's batch leaves, and would seem lost.
@@ -97,24 +100,29 @@ class Repair:
     async def _visit_all(
         self, rest: float, namespace: str | None = None, *, is_rebuilding: bool
     ) -> int:
-        loop, missing = asyncio.get_running_loop(), 0
+        missing = 0
         async for page in self._store.open_runs(namespace):
             for start in range(0, len(page), _RUNS_AT_ONCE):
                 async with self._one_at_a_time:
-                    runs, began = page[start : start + _RUNS_AT_ONCE], loop.time()
-                    missing += await self._visit(runs, is_rebuilding=is_rebuilding)
-                await asyncio.sleep(rest * (loop.time() - began))
+                    runs = page[start : start + _RUNS_AT_ONCE]
+                    found, durations = await self._visit(runs, is_rebuilding=is_rebuilding)
+                missing += found
+                await asyncio.sleep(sum(min(rest * d, _LONGEST_REST_SECONDS) for d in durations))
         return missing
 
-    async def _visit(self, runs: list[RunKey], *, is_rebuilding: bool) -> int:
-        missing = 0
+    async def _visit(self, runs: list[RunKey], *, is_rebuilding: bool) -> tuple[int, list[float]]:
+        """Gives how much was missing, and how long each slice took."""
+        loop = asyncio.get_running_loop()
+        missing, times = 0, [loop.time()]
         if not (runs := [run for run in runs if run.namespace not in self._fences.standing]):
-            return 0
+            return 0, []
         with self._store.watching(runs) as changed:
             async for desired in desired_for(runs, self._store.reader, self._anyones):
                 if desired.entries or desired.steps:
                     missing += await self._restore(desired, changed, is_rebuilding=is_rebuilding)
-        return missing
+                times.append(loop.time())
+        times.append(loop.time())
+        return missing, [end - start for start, end in pairwise(times)]
 
     async def _restore(
         self, desired: Desired, changed: dict[RunKey, set[str]], *, is_rebuilding: bool

@@ -23,13 +23,21 @@ from support.stage import history
 pytestmark = IN_BROWSER
 
 
+async def test_resume_takes_a_press_while_the_pause_still_waits_for_its_answer(page, site):
+    run = await site.start(flow(typed("WAIT", "wait")))
+    await page.goto(f"/runs/{run.id}")
+    # The server gets the request, and the page never gets the answer.
+    await page.route("**/steer/pause", lambda route: route.fetch())
+    await button(page, "Pause").click()
+    await button(page, "Resume").click()
+    await shows_status(page, "Running")
+
+
 async def test_each_command_reaches_its_run_and_destructive_ones_ask_first(page, site):
     run = await site.start(flow(simple("first"), simple("second"), typed("WAIT", "last")))
     await page.goto(f"/runs/{run.id}")
     await button(page, "Pause").click()
     await shows_status(page, "Paused")
-    # Resume has the form of Pause, which takes no press until its own update has come.
-    await expect(page.locator("[aria-busy]")).to_have_count(0)
     await button(page, "Resume").click()
     await shows_status(page, "Running")
 

@@ -5,8 +5,8 @@ import { notify, notifyOnNextPage } from "./notices.js";
 import { leaveFor } from "./presses.js";
 import { post } from "./server.js";
 
-// The forms that wait for an answer, or for the page that it leads to.
-const busy = new Set();
+// The forms that wait for an answer, or for the page that it leads to, each with what it sent.
+const busy = new Map();
 // What was last sent, while it has no sure answer. Sent again, it has the same id and counts once.
 let unanswered;
 
@@ -53,8 +53,10 @@ function refuse(form, message, status = 0) {
   place.dataset.status = status;
 }
 
-function setBusy(form, isBusy) {
-  if (isBusy) busy.add(form);
+/** With nothing `sent`, the form is free again. */
+function setBusy(form, sent) {
+  const isBusy = Boolean(sent);
+  if (isBusy) busy.set(form, sent);
   else busy.delete(form);
   form.ariaBusy = isBusy ? "true" : null;
   // A dialog closes with its answer, so it must not show more than was sent.
@@ -71,17 +73,21 @@ document.addEventListener("submit", async (event) => {
   if (busy.has(form)) return;
   const fields = Object.fromEntries(new FormData(form));
   form.querySelector(".refusal")?.setAttribute("hidden", "");
-  setBusy(form, true);
-  if (!(await send(form, fields))) setBusy(form, false);
+  const sent = { action: form.getAttribute("action") };
+  setBusy(form, sent);
+  if (!(await send(form, fields)) && busy.get(form) === sent) setBusy(form);
 });
 
-document.addEventListener("morphed", () => busy.forEach((form) => setBusy(form, true)));
+// An update may turn a form into another command's, as Pause becomes Resume.
+document.addEventListener("morphed", () => {
+  for (const [form, sent] of busy) setBusy(form, form.getAttribute("action") === sent.action && sent);
+});
 
 // Back may bring the page out of the browser's memory, just as it was left.
 addEventListener("pageshow", (event) => {
   if (!event.persisted) return;
-  for (const form of busy) {
-    setBusy(form, false);
+  for (const form of busy.keys()) {
+    setBusy(form);
     form.closest("dialog")?.close();
   }
   for (const form of document.querySelectorAll("main form:not([data-command])")) form.reset();

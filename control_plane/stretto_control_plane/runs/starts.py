@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from difflib import get_close_matches
 from hashlib import blake2b
 from itertools import islice
 
@@ -20,6 +19,7 @@ from stretto_model.arguments import check_domains, check_range, check_text
 from stretto_model.definition.origin import Origin
 from stretto_model.errors import AlreadyExists, Exhausted, NotFound, WrongState
 from stretto_model.limits import MAX_PRIORITY
+from stretto_model.misspellings import did_you_mean
 from stretto_model.run import chains
 from stretto_model.run.commands import Idempotency, Start
 from stretto_model.run.keys import RunKey, keyed_run_id, run_id_for
@@ -186,15 +186,10 @@ def _idle_domains(request: StartRequest, found: BlueprintRef) -> Iterator[str]:
         return
     for task_type in request.task_to_domain:
         if task_type != "*" and task_type not in known:
-            close = get_close_matches(task_type, islice(known, _MOST_COMPARED), 1)
+            question = did_you_mean(task_type, islice(known, _MOST_COMPARED))
             yield (
                 f"The workflow {found.name!r} gives workers no task of the type {task_type!r}, so "
-                "its domain has no effect. "
-                + (
-                    f"Did you mean {close[0]!r}?"
-                    if close
-                    else "Use a task's name, and not its ref."
-                )
+                "its domain has no effect. " + (question or "Use a task's name, and not its ref.")
             )
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from copy import copy
-from difflib import get_close_matches
 from enum import Enum
 from functools import cache
 from typing import Any, Literal, TypeVar, get_args, get_origin
@@ -13,6 +12,7 @@ from stretto_model.coercion import coerced
 from stretto_model.definition.definitions import TaskDef, TaskNode, WorkflowDef
 from stretto_model.errors import InvalidDefinition, Problem
 from stretto_model.limits import MAX_INT32, MAX_PROBLEMS
+from stretto_model.misspellings import did_you_mean
 
 S = TypeVar("S", TaskDef, TaskNode, WorkflowDef)
 
@@ -83,8 +83,7 @@ class Findings:
         """A guess at a misspelling. Guessing is slow, so it stops once the list is full."""
         if max(len(self._errors), len(self._warnings)) >= MAX_PROBLEMS or len(known) > 1000:
             return ""
-        close = get_close_matches(word[:100], known, n=1)
-        return f" Did you mean {close[0]!r}?" if close else ""
+        return f" {question}" if (question := did_you_mean(word, known)) else ""
 
     def raise_errors(self) -> None:
         if self._errors:

@@ -1,10 +1,9 @@
 """Times and amounts, as people read them."""
 
-from datetime import UTC, datetime, timedelta
-
 from markupsafe import Markup
 
-_EPOCH = datetime.fromtimestamp(0, UTC)
+from stretto_model.clock import datetime_at
+
 _LAST_MS = 253_402_300_799_999
 _UNITS = (("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1))
 
@@ -29,7 +28,7 @@ def round_duration(ms: int) -> str:
 
 def moment(ms: int, form: str = "full") -> Markup:
     """In UTC, which the browser turns into its own zone. morph.js has the other forms."""
-    when = _EPOCH + timedelta(milliseconds=min(max(ms, 0), _LAST_MS))
+    when = datetime_at(min(max(ms, 0), _LAST_MS))
     return Markup('<time datetime="{}" data-form="{}">{} UTC</time>').format(
         when.isoformat(timespec="milliseconds"), form, f"{when:%Y-%m-%d %H:%M:%S}"
     )

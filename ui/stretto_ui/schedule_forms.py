@@ -1,7 +1,7 @@
 """A schedule as the text of its editor's fields, and back. Nothing is lost either way."""
 
 import re
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import UTC, tzinfo
 from typing import Literal
 
 from stretto_control_plane.runs.starts import StartRequest
@@ -10,19 +10,18 @@ from stretto_control_plane.schedules.queries import StoredSchedule
 from stretto_model import payloads
 from stretto_model.arguments import check_range, check_text
 from stretto_model.bare_values import unwrap_json
+from stretto_model.clock import datetime_at, epoch_ms
 from stretto_model.errors import InvalidArgument
 from stretto_model.limits import MAX_INT32
 from stretto_model.run.commands import SaveSchedule
 from stretto_model.schedule.records import Overlap, Payloads, Schedule
 from stretto_model.schedule.timing import CronInZone, Timing, parse_duration
-from stretto_model.schedule.wording import duration_text, parse_end, parse_time
+from stretto_model.schedule.wording import duration_text, parse_end, parse_time, zone_of
 from stretto_model.schedule.zones import zone_named
 from stretto_ui.json_text import indented
 from stretto_ui.masked_edits import with_hidden_values
 from stretto_ui.page_requests import Form, typed_object, typed_value, whole_number
 
-_EPOCH = datetime.fromtimestamp(0, UTC)
-_MILLISECOND = timedelta(milliseconds=1)
 _OWN_ZONE = re.compile(r"([^(]*)\(([^()]*)\)")
 
 
@@ -121,8 +120,8 @@ def form_of(stored: StoredSchedule, given: Payloads) -> ScheduleForm:
         crons="\n".join(lines),
         zone=zone,
         every=duration_text(timing.every) if timing.every else "",
-        start=_typed_time(timing.start_at, zone_of(timing)),
-        end=_typed_time(timing.end_at, zone_of(timing)),
+        start=_typed_time(timing.start_at, zone_of(timing.crons)),
+        end=_typed_time(timing.end_at, zone_of(timing.crons)),
         jitter=duration_text(timing.jitter) if timing.jitter else "",
         name=schedule.name,
         description=schedule.description,
@@ -138,19 +137,10 @@ def form_of(stored: StoredSchedule, given: Payloads) -> ScheduleForm:
     )
 
 
-def zone_of(timing: Timing) -> tzinfo:
-    """Gives the zone in which a schedule's times are shown and read."""
-    return zone_named(timing.crons[0].zone) if timing.crons else UTC
-
-
-def epoch_ms(moment: datetime) -> int:
-    return (moment - _EPOCH) // _MILLISECOND
-
-
 def _typed_time(ms: int, zone: tzinfo) -> str:
     if not ms:
         return ""
-    moment = (_EPOCH + ms * _MILLISECOND).astimezone(zone)
+    moment = datetime_at(ms).astimezone(zone)
     # Only its offset tells the second of two equal times apart, when the clock goes back.
     shown = moment if moment.fold else moment.replace(tzinfo=None)
     return shown.isoformat(" ", "milliseconds" if ms % 1000 else "seconds")

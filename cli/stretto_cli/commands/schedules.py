@@ -15,7 +15,6 @@ from stretto_cli.output.schedules import (
     render_next_times,
     render_schedule,
     render_schedules,
-    zone_of,
 )
 from stretto_cli.output.streams import print_json, say, show
 from stretto_cli.running import perform
@@ -27,7 +26,7 @@ from stretto_model.limits import (
     MAX_SCHEDULE_HISTORY,
 )
 from stretto_model.schedule.records import Overlap
-from stretto_model.schedule.wording import parse_end, parse_time
+from stretto_model.schedule.wording import parse_end, parse_time, zone_of
 from stretto_model.schedule.zones import zone_named
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The schedule's name.")]
@@ -209,7 +208,7 @@ def backfill(
             return await client.schedule(name), f"The schedule {name!r} has no backfill now."
         if stop or start is None:
             raise InvalidArgument("Give --from to begin a backfill, or --stop alone to end one.")
-        zone = zone_of(await client.schedule(name))
+        zone = zone_of((await client.schedule(name)).crons)
         last = datetime.now(UTC) if end is None else parse_end("--to", end, zone)
         first = parse_time("--from", start, zone)
         await client.backfill_schedule(name, first, last, concurrency=concurrency or 1)

@@ -2,18 +2,11 @@
 
 import json
 from collections.abc import Sequence
-from datetime import tzinfo
 
 from stretto import BackfillProgress, Firing, ScheduleInfo
 from stretto_cli.output.render import render_table
 from stretto_cli.output.streams import one_line
-from stretto_model.schedule.wording import duration_text, time_text
-from stretto_model.schedule.zones import zone_named
-
-
-def zone_of(info: ScheduleInfo) -> tzinfo:
-    """The zone in which its times are shown and read."""
-    return zone_named(info.crons[0].zone if info.crons else "UTC")
+from stretto_model.schedule.wording import duration_text, time_text, zone_of
 
 
 def render_next_times(info: ScheduleInfo) -> str:
@@ -84,4 +77,4 @@ def _when(info: ScheduleInfo) -> str:
 
 
 def _time(ms: int, info: ScheduleInfo) -> str:
-    return time_text(ms, zone_of(info)) if ms else ""
+    return time_text(ms, zone_of(info.crons)) if ms else ""

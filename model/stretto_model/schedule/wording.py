@@ -1,9 +1,22 @@
 """A schedule's times as people write and read them."""
 
-from datetime import datetime, time, tzinfo
+from collections.abc import Sequence
+from datetime import UTC, datetime, time, tzinfo
+from typing import Protocol
 
 from stretto_model.errors import InvalidArgument
 from stretto_model.schedule.timing import UNITS_MS
+from stretto_model.schedule.zones import zone_named
+
+
+class _InZone(Protocol):
+    @property
+    def zone(self) -> str: ...
+
+
+def zone_of(crons: Sequence[_InZone]) -> tzinfo:
+    """Gives the zone in which a schedule's times are shown and read."""
+    return zone_named(crons[0].zone) if crons else UTC
 
 
 def parse_time(what: str, text: str, zone: tzinfo) -> datetime:

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 
 from stretto_model.limits import MAX_LOG_LINES
 from stretto_model.payloads import BATCH_BYTES
@@ -21,6 +21,8 @@ from stretto_storage.codec import decode_head, decode_log_line, decode_row, deco
 _RUNS_PAGE = 200
 # A copy pages through many runs at once. Those with so few attempts share their statements.
 _FEW_TASKS = 16
+
+_Read = Callable[[list[CellKey]], Awaitable[Sequence[bytes | None]]]
 
 
 class CassandraRows:
@@ -61,18 +63,14 @@ class CassandraRows:
         return await self._rows(addresses, await self._cells.read(_task_spots(addresses)))
 
     async def read_notes(self, notes: Sequence[tuple[RunKey, str]]) -> list[bytes | None]:
-        homes = [layout.home(run) for run, _ in notes]
-        spots = [layout.note_key(home, name) for home, (_, name) in zip(homes, notes, strict=True)]
         is_a_callers = len(notes) == 1 and notes[0][1] == OUTPUT_NOTE
-        packed = await (self._outputs.add(spots) if is_a_callers else self._cells.read(spots))
-        return await unpack(self._cells, packed, homes)
+        return await self._notes(notes, self._outputs.add if is_a_callers else self._cells.read)
 
     async def all_notes(self, run: RunKey) -> AsyncIterator[list[tuple[str, bytes]]]:
         home = layout.home(run)
         [head] = await self.read_heads([run])
         async for names in erasing.note_names(self._cells, home, head.number + 1 if head else 0):
-            packed = await self._read_page([layout.note_key(home, name) for name in names])
-            values = await unpack(self._cells, packed, [home] * len(names))
+            values = await self._notes([(run, name) for name in names], self._read_page)
             yield [(name, value or b"") for name, value in zip(names, values, strict=True)]
 
     async def page_tasks(self, run: RunKey, after_seq: int, limit: int) -> list[TaskRow]:
@@ -142,6 +140,11 @@ class CassandraRows:
         if 0 < len(spots) <= 4 * _FEW_TASKS:
             return list(await self._small_pages.add(spots))
         return await self._cells.read(spots)
+
+    async def _notes(self, notes: Sequence[tuple[RunKey, str]], read: _Read) -> list[bytes | None]:
+        homes = [layout.home(run) for run, _ in notes]
+        spots = [layout.note_key(home, name) for home, (_, name) in zip(homes, notes, strict=True)]
+        return await unpack(self._cells, await read(spots), homes)
 
     async def _rows(
         self, addresses: Sequence[TaskAddress], packed: list[bytes | None]

@@ -12,18 +12,17 @@ from starlette.responses import Response
 from stretto_control_plane.schedules.queries import StoredSchedule
 from stretto_model.arguments import check_text
 from stretto_model.bare_values import unwrap_json
-from stretto_model.clock import now_ms
+from stretto_model.clock import epoch_ms, now_ms
 from stretto_model.errors import NotFound, WrongState
 from stretto_model.run.commands import Backfill
 from stretto_model.run.records import Run
 from stretto_model.schedule.records import HistoryEntry
 from stretto_model.schedule.timing import Timing
-from stretto_model.schedule.wording import duration_text, parse_end, parse_time, time_text
+from stretto_model.schedule.wording import duration_text, parse_end, parse_time, time_text, zone_of
 from stretto_model.schedule.zones import zone_named
 from stretto_model.search.grammar import quoted
 from stretto_ui.page_requests import Form, PageRequest, done, download, whole_number
 from stretto_ui.pages.definitions import PAGE_NAMES
-from stretto_ui.schedule_forms import epoch_ms, zone_of
 
 NEXT_TIMES = 5
 _PAGE_ENTRIES = 25
@@ -159,7 +158,7 @@ async def named(page_request: PageRequest) -> StoredSchedule:
 
 
 def in_zone_of(timing: Timing) -> Callable[[int], str]:
-    return partial(time_text, zone=zone_of(timing))
+    return partial(time_text, zone=zone_of(timing.crons))
 
 
 async def _require_as_shown(page_request: PageRequest, form: _Named) -> None:

@@ -7,6 +7,7 @@ from starlette.responses import Response
 
 from stretto_model.bare_values import unwrap_json
 from stretto_model.clock import now_ms
+from stretto_model.definition.definitions import SET_VARIABLE
 from stretto_model.errors import LimitExceeded, NotFound
 from stretto_model.run.records import LogLine, TaskKind
 from stretto_ui import timeline
@@ -62,9 +63,11 @@ async def file(page_request: PageRequest) -> Response:
         page_request.namespace, task_id, with_gathered=part == "output"
     )
     parts = {"input": details.input, "output": details.output, "late-output": details.late_output}
-    run = await page_request.plane.queries.record(details.run)
-    if state_exit := await page_request.plane.browser.state_exit(run, details):
-        parts |= {"output": state_exit.output, "variables": state_exit.assigned}
+    # Only a task of this type can be a state's exit.
+    if details.row.task.task_type == SET_VARIABLE:
+        run = await page_request.plane.queries.record(details.run)
+        if state_exit := await page_request.plane.browser.state_exit(run, details):
+            parts |= {"output": state_exit.output, "variables": state_exit.assigned}
     if (found := parts.get(part)) is None:
         raise NotFound(f"The task {task_id} has no {part[:50]}.")
     return download(unwrap_json(found), f"{task_id}-{part}.json")

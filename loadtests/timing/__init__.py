@@ -1,0 +1,1 @@
+"""The parts of features.py: the interfaces, the definitions, the data, and the table of cases."""

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import count
 
@@ -19,8 +20,8 @@ _REF_LENGTH = 200
 class Program:
     helpers: Functions
     masked: list[str]
-    # Every name of the lowered function, in the order in which they were made.
-    names: dict[str, None] = field(default_factory=dict)
+    # Every name of the lowered function, with its place in the order in which they were made.
+    names: dict[str, int] = field(default_factory=dict)
     made_up: set[str] = field(default_factory=set)
     # The functions defined inside the workflow. Each script that uses one defines it again.
     functions: dict[str, ast.FunctionDef] = field(default_factory=dict)
@@ -30,18 +31,26 @@ class Program:
     kinds: dict[str, ValueKind] = field(default_factory=dict)
     # For a name that can reach an object which is changed in place, all the names that can.
     groups: dict[str, frozenset[str]] = field(default_factory=dict)
+    # For each stem, the numbers that have not been tried. A name or ref is never given back.
+    _name_numbers: dict[str, Iterator[int]] = field(default_factory=dict)
+    _ref_numbers: dict[str, Iterator[int]] = field(default_factory=dict)
+
+    def in_order(self, names: Iterable[str]) -> list[str]:
+        """Those of them that are the function's, in the order in which they were made."""
+        return sorted((it for it in names if it in self.names), key=self.names.__getitem__)
 
     def name(self, wanted: str) -> str:
         """The user's own name, unless an inlined function has taken it."""
         if wanted in self.names or wanted in _RESERVED or wanted.startswith("_"):
             return self.temporary(wanted)
-        self.names[wanted] = None
+        self.names[wanted] = len(self.names)
         return wanted
 
     def temporary(self, hint: str, source: ast.AST | None = None) -> str:
         stem = re.sub(r"\W", "_", self.stem(hint)).strip("_") or "value"
-        name = next(it for number in count(1) if (it := f"_{stem}_{number}") not in self.names)
-        self.names[name] = None
+        numbers = self._name_numbers.setdefault(stem, count(1))
+        name = next(it for number in numbers if (it := f"_{stem}_{number}") not in self.names)
+        self.names[name] = len(self.names)
         self.made_up.add(name)
         if hint in self.masked or (source and self.shows_masked(source)):
             self.masked.append(name)
@@ -58,7 +67,8 @@ class Program:
 
     def ref(self, wanted: str) -> str:
         stem = ref_stem(wanted)
-        candidates = (f"{stem}_{number}" if number > 1 else stem for number in count(1))
+        numbers = self._ref_numbers.setdefault(stem, count(1))
+        candidates = (f"{stem}_{number}" if number > 1 else stem for number in numbers)
         self.refs.add(free := next(each for each in candidates if each not in self.refs))
         return free
 

@@ -143,6 +143,6 @@ class Usages:
                 sets = {name}
             case ast.Raise():
                 sets = None
-        names = self._program.names.keys() - self._program.functions.keys()
+        reads = {it for it in reads if it in self._program.names} - self._program.functions.keys()
         writes = self._setting(bound | changed).writes
-        return Usage(frozenset(reads & names), None if sets is None else frozenset(sets), writes)
+        return Usage(frozenset(reads), None if sets is None else frozenset(sets), writes)

@@ -207,13 +207,13 @@ class Writer:
     def outputs(self, needed: Names) -> list[str]:
         usage = self.usages.of(*self.pending)
         names = self.writes(*self.pending) & (needed | self.watched)
-        return [] if usage.sets is None else [it for it in self.program.names if it in names]
+        return [] if usage.sets is None else self.program.in_order(names)
 
     def script(self, outputs: Sequence[str], result: ast.expr | str) -> Script:
         """Takes what is pending."""
         statements, self.pending = self.pending, []
         usage = self.usages.of(*statements, None if isinstance(result, str) else result)
-        read = [it for it in self.program.names if it in usage.needs(frozenset(outputs))]
+        read = self.program.in_order(usage.needs(frozenset(outputs)))
         inputs = {name: self.values[name] for name in read if name in self.values}
         return self.scripts.write(
             statements, inputs, [it for it in read if it not in inputs], result
@@ -241,7 +241,9 @@ class Writer:
         inputs = {"evaluatorType": "python", "expression": escaped(script.source), **script.inputs}
         with self.writing(source):
             ref = self.add(INLINE, name, inputs)["taskReferenceName"]
-            self.values = {it: value for it, value in self.values.items() if it not in written}
+            self.values = self.values.copy()
+            for each in written:
+                self.values.pop(each, None)
             for each in outputs:
                 self.values[each] = at_path(
                     f"{ref}.output.result.{each}", self.program.kinds.get(each)

@@ -1,84 +1,42 @@
-"""The list of commands."""
+"""How the `stretto` command begins and ends."""
 
+import gc
 import os
 import sys
 import threading
-from typing import Annotated
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 # gRPC reads this as it loads. Its own log repeats, less clearly, what the commands report.
 os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 
-import typer
 
-from stretto._worker.worker import THREAD_NAME
-from stretto_cli.commands import (
-    compiling,
-    definitions,
-    runner,
-    scaffolding,
-    schedules,
-    search,
-    secrets,
-    steering,
-    tasks,
-    unregistering,
-    worker,
-    workflows,
-)
-from stretto_cli.output.streams import say
-from stretto_cli.running import Exit
-from stretto_cli.server_commands import add_server_commands
-from stretto_cli.strict_options import StrictCommand
-from stretto_telemetry.release import installed_version
+@contextmanager
+def _loading() -> Iterator[None]:
+    """Modules last as long as the process, so the collector is kept from searching them.
 
-app = typer.Typer(
-    help="Stretto runs Conductor workflows through any crash, and can always say what remains.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-add_server_commands(app, "serving", "dev", "server")
-add_server_commands(app, "local", "run", "dry_run")
-for command in (
-    *(scaffolding.init, worker.worker, definitions.register, unregistering.unregister),
-    *(workflows.start, workflows.status, workflows.remaining, search.search),
-    *(tasks.tasks, tasks.logs, tasks.queues),
-    *(steering.pause, steering.resume, steering.cancel, steering.terminate),
-    *(steering.upgrade, steering.restart, steering.retry),
-    *(steering.rerun, steering.skip, steering.signal, steering.delete),
-    runner.runner,
-    compiling.compile,
-):
-    app.command(cls=StrictCommand)(command)
-app.add_typer(schedules.app, name="schedule")
-app.add_typer(secrets.app, name="secret")
-add_server_commands(app, "cluster", "control_plane", "evaluator", "migrate", "repair")
-add_server_commands(app, "indexing", "indexer", "reindex")
-add_server_commands(app, "backups", "backup", "restore")
-add_server_commands(app, "routing", "router")
-add_server_commands(app, "namespaces", "namespace")
-add_server_commands(app, "tokens", "token")
-
-
-def _print_version(asked: bool) -> None:
-    if asked:
-        print(installed_version())
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    _: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
-    ] = False,
-) -> None:
-    pass
+    Its searches, while they load and again at the exit, took a quarter of a short command's time.
+    """
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def main() -> None:
+    with _loading():
+        from typer.main import get_command
+
+        from stretto._worker.worker import THREAD_NAME
+        from stretto_cli.command_list import app_for
+        from stretto_cli.output.streams import say
+        from stretto_cli.running import Exit
+
+        command = get_command(app_for(*sys.argv[1:2]))
     try:
-        app(prog_name="stretto")
+        command(prog_name="stretto")
     except UnicodeEncodeError as error:
         # Bytes that are not UTF-8 reach Python as half characters, which cannot be sent.
         say(f"error: {error.object[:100]!a} cannot be written as {error.encoding} text.")

@@ -5,7 +5,7 @@ from typer.main import get_command
 from typer.testing import CliRunner
 
 from stretto import BlockingClient, InvalidArgument, Unavailable
-from stretto_cli.main import app
+from stretto_cli.command_list import app_for
 from support.commands import MOVIE, ROOT, printed_json, stretto, write_json
 from support.flows import flow, simple
 from support.processes import dev_server, free_port
@@ -54,7 +54,7 @@ def test_the_http_port_is_told_from_a_missing_server(tmp_path):
 
 
 def test_every_option_with_one_value_is_refused_twice():
-    commands = get_command(app).commands
+    commands = get_command(app_for()).commands
     tried = set()
     for command in (*commands.values(), *commands["token"].commands.values()):
         for option in command.params:
@@ -75,7 +75,7 @@ def test_every_option_with_one_value_is_refused_twice():
     ],
 )
 def test_only_a_repeat_that_loses_something_is_refused(options, code):
-    assert CliRunner().invoke(app, ["dev", *options, "--help"]).exit_code == code
+    assert CliRunner().invoke(app_for("dev"), ["dev", *options, "--help"]).exit_code == code
 
 
 def test_the_services_script_refuses_a_repeated_option(tmp_path):

@@ -4,7 +4,7 @@ import re
 
 from typer.testing import CliRunner
 
-from stretto_cli.main import app
+from stretto_cli.command_list import app_for
 from support.commands import stretto
 from support.waiting import once_indexed
 
@@ -41,6 +41,7 @@ async def test_all_ids_are_printed_though_they_fill_several_searches(
 
     async def printed(*arguments):
         where = ["--server", server.address, "--namespace", namespace]
+        app = app_for("search")
         result = await asyncio.to_thread(CliRunner().invoke, app, ["search", *arguments, *where])
         return result.stdout.split()
 

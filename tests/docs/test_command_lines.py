@@ -8,10 +8,10 @@ import pytest
 import typer
 
 from docs.pages import PAGES, blocks, code_spans, name_of
-from stretto_cli.main import app
+from stretto_cli.command_list import app_for
 from support.commands import ROOT
 
-STRETTO = typer.main.get_command(app)
+STRETTO = typer.main.get_command(app_for())
 OPTION = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
 
 

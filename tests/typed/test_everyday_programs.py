@@ -124,7 +124,7 @@ async def test_a_run_gives_what_the_function_gives():
 
 
 def test_a_command_loads_neither_the_compiler_nor_a_server():
-    script = "import sys, stretto_cli.main; print(*sys.modules)"
+    script = "import sys, stretto_cli.command_list as c; c.app_for(); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "stretto" in loaded
     assert not {"stretto._compiler.graph", "regex", "aiohttp", "pydantic", "rich"} & set(loaded)

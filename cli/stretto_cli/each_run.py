@@ -1,34 +1,39 @@
 """Gives one command to many runs, and prints a line for each, in the order of their ids."""
 
-import asyncio
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from typing import Any
 
 import typer
 
-from stretto import Client, Run, StrettoError, Unavailable
+from stretto import Client, StrettoError, Unavailable
+from stretto._calls.steering import Outcome, bulk_outcomes
 from stretto_cli.output.render import render_upgrade
 from stretto_cli.output.streams import print_json, say, show
 from stretto_cli.running import Exit, error_json
 
-# A command may give further fields for its run's line.
-Command = Callable[[Run], Awaitable[dict[str, Any] | None]]
-
+# Lines appear, and a server's absence is noticed, after this many runs.
 _AT_ONCE = 100
 
 
-async def steer_each(client: Client, ids: list[str], command: Command, *, as_json: bool) -> None:
+async def steer_each(
+    client: Client, ids: list[str], action: str, options: dict[str, Any], *, as_json: bool
+) -> None:
+    """`action` names a command of `Run`, and `options` are its arguments."""
     if not ids:
         say("No ids were given, so nothing was done.")
     refused = 0
     for first in range(0, len(ids), _AT_ONCE):
         batch = ids[first : first + _AT_ONCE]
-        answers = await asyncio.gather(*(_steer(client.run(each), command) for each in batch))
-        for run_id, answer in zip(batch, answers, strict=True):
-            _print(run_id, answer, as_json)
-            refused += isinstance(answer, StrettoError)
-        if any(isinstance(answer, Unavailable) for answer in answers):
+        try:
+            answers = await client._perform(bulk_outcomes(action, batch, **options))
+        except StrettoError as error:
+            answers = dict.fromkeys(batch, error)
+        for run_id, answer in answers.items():
+            if isinstance(answer, StrettoError):
+                refused += 1
+                _print(run_id, answer, as_json)
+            else:
+                _print(run_id, _fields(answer, action, options), as_json)
+        if any(isinstance(answer, Unavailable) for answer in answers.values()):
             if untried := len(ids) - first - len(batch):
                 say(f"The last {untried:,} of {len(ids):,} were not tried.")
             raise typer.Exit(Exit.UNAVAILABLE)
@@ -38,20 +43,17 @@ async def steer_each(client: Client, ids: list[str], command: Command, *, as_jso
         raise typer.Exit(Exit.REFUSED)
 
 
-async def _steer(run: Run, command: Command) -> dict[str, Any] | StrettoError:
-    try:
-        fields = await command(run) or {}
-    except StrettoError as refusal:
-        return refusal
-    if "deleted" not in fields:
-        fields["status"] = None
-        # The command has taken effect, whatever becomes of this read.
-        with suppress(StrettoError):
-            info = await run.info()
-            fields["status"] = info.status
-            if info.cleaning_up:
-                fields["cleaning_up"] = True
-    return fields
+def _fields(outcome: Outcome, action: str, options: dict[str, Any]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    match action:
+        case "delete":
+            return {"deleted": True}
+        case "upgrade":
+            fields = {"plan": outcome.plan, "dry_run": options["dry_run"]}
+        case "signal":
+            fields = {"task_id": outcome.task_id}
+    fields["status"] = outcome.status
+    return fields | {"cleaning_up": True} if outcome.cleaning_up else fields
 
 
 def _print(run_id: str, answer: dict[str, Any] | StrettoError, as_json: bool) -> None:

@@ -1,4 +1,6 @@
+import asyncio
 import json
+import re
 
 import pytest
 
@@ -7,6 +9,7 @@ from support.commands import answering, stretto
 from support.entities import entity, numbers_in
 from support.flows import flow, simple
 from support.processes import free_port
+from support.routers import routing, write_table
 from support.waiting import eventually
 
 GATED = flow(
@@ -39,6 +42,17 @@ def test_ids_come_from_standard_input_and_each_counts_once(command, client):
     assert lines(done) == [{"workflow_id": each, "status": "TERMINATED"} for each in ids]
     assert "No ids" in command("terminate", "-", input="").stderr
     assert "Only one" in command("signal", "-", "--output", "-", input=ids[0], code=2).stderr
+
+
+async def test_many_runs_are_steered_in_one_request(command, client, server, namespace, tmp_path):
+    ids = [client.start("flow").id for _ in range(20)]
+    one_request = {namespace: {"cluster": "only", "requests_per_second": 0.01}}
+    http = re.search(r"HTTP at (?:http://)?([\d.:]+)", server.output())[1]
+    only = {"control_planes": [{"grpc": server.address, "http": http}]}
+    table = write_table(tmp_path / "router.toml", {"only": only}, one_request)
+    async with routing(table) as router:
+        done = await asyncio.to_thread(command, "pause", *ids, "--server", router.address)
+    assert done.stdout.splitlines() == [f"{each} is PAUSED" for each in ids]
 
 
 def test_an_absent_server_stops_a_long_list_early_with_3():

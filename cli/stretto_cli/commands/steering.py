@@ -5,11 +5,10 @@ from typing import Annotated, Any
 
 import typer
 
-from stretto import Run
 from stretto_cli.asking import confirm_deletion
 from stretto_cli.commands import options
 from stretto_cli.commands.connection import Connection, connected
-from stretto_cli.each_run import Command, steer_each
+from stretto_cli.each_run import steer_each
 from stretto_cli.files import check_one_reads_stdin, read_ids, read_object
 from stretto_cli.running import perform, reported
 from stretto_model.limits import MAX_INT32
@@ -37,7 +36,7 @@ def pause(
     as_json: options.AsJson = False,
 ) -> None:
     """Stop runs from scheduling new tasks."""
-    _steer(Run.pause, ids, connection, as_json)
+    _steer("pause", ids, connection, as_json)
 
 
 @connected
@@ -47,7 +46,7 @@ def resume(
     as_json: options.AsJson = False,
 ) -> None:
     """Continue paused runs."""
-    _steer(Run.resume, ids, connection, as_json)
+    _steer("resume", ids, connection, as_json)
 
 
 @connected
@@ -58,7 +57,7 @@ def cancel(
     as_json: options.AsJson = False,
 ) -> None:
     """Stop runs' work, and let them clean up before they end."""
-    _steer(lambda run: run.cancel(reason), ids, connection, as_json)
+    _steer("cancel", ids, connection, as_json, reason=reason)
 
 
 @connected
@@ -72,11 +71,7 @@ def terminate(
     as_json: options.AsJson = False,
 ) -> None:
     """End runs at once, with no clean-up, and cancel their open tasks."""
-
-    async def command(run: Run) -> None:
-        await run.terminate(reason, trigger_failure_workflow=trigger)
-
-    _steer(command, ids, connection, as_json)
+    _steer("terminate", ids, connection, as_json, reason=reason, trigger_failure_workflow=trigger)
 
 
 @connected
@@ -92,11 +87,7 @@ def upgrade(
     as_json: options.AsJson = False,
 ) -> None:
     """Move runs to another version, keeping their finished work. A failed run then takes retry."""
-
-    async def command(run: Run) -> dict[str, Any]:
-        return {"plan": await run.upgrade(to_version, dry_run=dry_run), "dry_run": dry_run}
-
-    _steer(command, ids, connection, as_json)
+    _steer("upgrade", ids, connection, as_json, version=to_version, dry_run=dry_run)
 
 
 @connected
@@ -109,7 +100,7 @@ def restart(
     as_json: options.AsJson = False,
 ) -> None:
     """Begin ended runs again from the top."""
-    _steer(lambda run: run.restart(use_latest), ids, connection, as_json)
+    _steer("restart", ids, connection, as_json, use_latest=use_latest)
 
 
 @connected
@@ -122,7 +113,7 @@ def retry(
     as_json: options.AsJson = False,
 ) -> None:
     """Give the unsuccessful tasks of ended runs another attempt."""
-    _steer(lambda run: run.retry(resume_children), ids, connection, as_json)
+    _steer("retry", ids, connection, as_json, resume_children=resume_children)
 
 
 @connected
@@ -137,11 +128,8 @@ def rerun(
 ) -> None:
     """Run ended runs again from a task, or with another input."""
     given = _payloads(ids, as_json, task_input=task_input, input=input)
-
-    async def command(run: Run) -> None:
-        await run.rerun(task_id, correlation_id=correlation_id, **given)
-
-    _steer(command, ids, connection, as_json)
+    given |= {"task_id": task_id, "correlation_id": correlation_id}
+    _steer("rerun", ids, connection, as_json, **given)
 
 
 @connected
@@ -155,7 +143,7 @@ def skip(
 ) -> None:
     """Have runs pass by a task that they have not reached."""
     given = _payloads(ids, as_json, input=input, output=output)
-    _steer(lambda run: run.skip(ref, **given), ids, connection, as_json)
+    _steer("skip", ids, connection, as_json, ref=ref, **given)
 
 
 @connected
@@ -173,12 +161,8 @@ def signal(
 ) -> None:
     """End a waiting task in each run. A signal that comes early is kept."""
     given = _payloads(ids, as_json, output=output)
-
-    async def command(run: Run) -> dict[str, str | None]:
-        sent = run.signal(ref=ref, status=status, reason=reason, signal_id=signal_id, **given)
-        return {"task_id": await sent}
-
-    _steer(command, ids, connection, as_json)
+    given |= {"ref": ref, "status": status, "reason": reason, "signal_id": signal_id}
+    _steer("signal", ids, connection, as_json, **given)
 
 
 @connected
@@ -192,12 +176,7 @@ def delete(
     with reported(as_json=as_json):
         if not yes:
             _confirm_deletion(ids, connection.namespace)
-
-    async def command(run: Run) -> dict[str, bool]:
-        await run.delete()
-        return {"deleted": True}
-
-    _steer(command, ids, connection, as_json)
+    _steer("delete", ids, connection, as_json)
 
 
 def _confirm_deletion(ids: list[str], namespace: str | None) -> None:
@@ -217,10 +196,12 @@ def _payloads(ids: list[str], as_json: bool, **given: str | None) -> dict[str, A
         }
 
 
-def _steer(command: Command, ids: list[str], connection: Connection, as_json: bool) -> None:
+def _steer(
+    action: str, ids: list[str], connection: Connection, as_json: bool, **given: Any
+) -> None:
     async def work() -> None:
         async with connection.client() as client:
-            await steer_each(client, distinct, command, as_json=as_json)
+            await steer_each(client, distinct, action, given, as_json=as_json)
 
     with reported(as_json=as_json):
         distinct = read_ids(ids)

@@ -1175,6 +1175,9 @@ class SteerWorkflowsRequest(_message.Message):
     DELETE_FIELD_NUMBER: _builtins.int
     CANCEL_FIELD_NUMBER: _builtins.int
     UPGRADE_FIELD_NUMBER: _builtins.int
+    INCLUDE_OUTCOMES_FIELD_NUMBER: _builtins.int
+    include_outcomes: _builtins.bool
+    """Also say what became of each run that took the command."""
     @_builtins.property
     def workflow_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """At most 1,000."""
@@ -1216,10 +1219,11 @@ class SteerWorkflowsRequest(_message.Message):
         delete: Global___DeleteWorkflowRequest | None = ...,
         cancel: Global___CancelWorkflowRequest | None = ...,
         upgrade: Global___UpgradeWorkflowRequest | None = ...,
+        include_outcomes: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["cancel", b"cancel", "command", b"command", "delete", b"delete", "pause", b"pause", "rerun", b"rerun", "restart", b"restart", "resume", b"resume", "retry", b"retry", "signal", b"signal", "skip", b"skip", "terminate", b"terminate", "upgrade", b"upgrade"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancel", b"cancel", "command", b"command", "delete", b"delete", "pause", b"pause", "rerun", b"rerun", "restart", b"restart", "resume", b"resume", "retry", b"retry", "signal", b"signal", "skip", b"skip", "terminate", b"terminate", "upgrade", b"upgrade", "workflow_ids", b"workflow_ids"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancel", b"cancel", "command", b"command", "delete", b"delete", "include_outcomes", b"include_outcomes", "pause", b"pause", "rerun", b"rerun", "restart", b"restart", "resume", b"resume", "retry", b"retry", "signal", b"signal", "skip", b"skip", "terminate", b"terminate", "upgrade", b"upgrade", "workflow_ids", b"workflow_ids"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_command: _TypeAlias = _typing.Literal["pause", "resume", "terminate", "restart", "retry", "rerun", "skip", "signal", "delete", "cancel", "upgrade"]  # noqa: Y015
     _WhichOneofArgType_command: _TypeAlias = _typing.Literal["command", b"command"]  # noqa: Y015
@@ -1253,6 +1257,41 @@ class Refusal(_message.Message):
 Global___Refusal: _TypeAlias = Refusal  # noqa: Y015
 
 @_typing.final
+class SteeringOutcome(_message.Message):
+    """What a call for this run alone would have given, and how the run stood afterwards."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STATUS_FIELD_NUMBER: _builtins.int
+    CLEANING_UP_FIELD_NUMBER: _builtins.int
+    TASK_ID_FIELD_NUMBER: _builtins.int
+    PLAN_FIELD_NUMBER: _builtins.int
+    status: _records_pb2.WorkflowStatus.ValueType
+    """Unspecified if the run is deleted, or could not be read."""
+    cleaning_up: _builtins.bool
+    task_id: _builtins.str
+    """For a signal, the task that it ended. Empty if the signal was kept."""
+    @_builtins.property
+    def plan(self) -> Global___UpgradeWorkflowResponse:
+        """For an upgrade."""
+
+    def __init__(
+        self,
+        *,
+        status: _records_pb2.WorkflowStatus.ValueType = ...,
+        cleaning_up: _builtins.bool = ...,
+        task_id: _builtins.str = ...,
+        plan: Global___UpgradeWorkflowResponse | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["plan", b"plan"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cleaning_up", b"cleaning_up", "plan", b"plan", "status", b"status", "task_id", b"task_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SteeringOutcome: _TypeAlias = SteeringOutcome  # noqa: Y015
+
+@_typing.final
 class SteerWorkflowsResponse(_message.Message):
     """Every run has taken the command or refused it."""
 
@@ -1279,19 +1318,46 @@ class SteerWorkflowsResponse(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class OutcomesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___SteeringOutcome: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: Global___SteeringOutcome | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     REFUSALS_FIELD_NUMBER: _builtins.int
+    OUTCOMES_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def refusals(self) -> _containers.MessageMap[_builtins.str, Global___Refusal]:
         """By the run's id. Every other run took the command."""
+
+    @_builtins.property
+    def outcomes(self) -> _containers.MessageMap[_builtins.str, Global___SteeringOutcome]:
+        """By the run's id, with `include_outcomes`."""
 
     def __init__(
         self,
         *,
         refusals: _abc.Mapping[_builtins.str, Global___Refusal] | None = ...,
+        outcomes: _abc.Mapping[_builtins.str, Global___SteeringOutcome] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["refusals", b"refusals"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["outcomes", b"outcomes", "refusals", b"refusals"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,19 +1,29 @@
 """Commands to runs. Each gets its request id here, so that sending it again counts once."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from stretto._calls.call import Call, nothing, optional_json, reported_status
-from stretto._records import read_plan
+from stretto._records import read_plan, workflow_status
 from stretto_model.arguments import check_range
 from stretto_model.clock import now_ms
 from stretto_model.errors import InvalidArgument, StrettoError, error_from_code
 from stretto_model.limits import MAX_BULK, MAX_INT32
 from stretto_model.run.keys import new_id
+from stretto_model.run.statuses import WorkflowStatus
 from stretto_model.run.upgrades import UpgradePlan
 from stretto_proto.v1 import workflows_pb2 as pb
 
 Refusals = dict[str, StrettoError | None]
+
+
+class Outcome(NamedTuple):
+    # None if the run is deleted, or could not be read.
+    status: WorkflowStatus | None
+    cleaning_up: bool
+    # The task that a signal ended.
+    task_id: str | None
+    plan: UpgradePlan | None
 
 
 def pause(run_id: str) -> Call[None]:
@@ -170,6 +180,27 @@ def bulk(action: str, ids: Iterable[str], **options: Any) -> Call[Refusals]:
         return Call(pb.SteerWorkflowsRequest(workflow_ids=distinct[first:end], **command), read)
 
     return batch_from(0)
+
+
+def bulk_outcomes(
+    action: str, ids: list[str], **options: Any
+) -> Call[dict[str, Outcome | StrettoError]]:
+    """One call of `bulk`, which also says what became of the runs that took the command."""
+    command: dict[str, Any] = {action: _ACTIONS[action]("", **options).request}
+
+    def answer(response: pb.SteerWorkflowsResponse, run_id: str) -> Outcome | StrettoError:
+        if refusal := response.refusals.get(run_id):
+            return error_from_code(refusal.code, refusal.message)
+        outcome = response.outcomes[run_id]
+        return Outcome(
+            workflow_status(outcome.status) if outcome.status else None,
+            outcome.cleaning_up,
+            outcome.task_id or None,
+            read_plan(outcome.plan) if outcome.HasField("plan") else None,
+        )
+
+    request = pb.SteerWorkflowsRequest(workflow_ids=ids, include_outcomes=True, **command)
+    return Call(request, lambda response: {each: answer(response, each) for each in ids})
 
 
 def _command(kind: Callable[..., Any], run_id: str, **fields: object) -> Call[None]:

@@ -1,14 +1,16 @@
 """Carries out a command's request, whether it is for one run or for many."""
 
-from functools import partial
+from contextlib import suppress
+
+from msgspec import structs
 
 from stretto_control_plane.api.grpc.requests import payload, reported_status
 from stretto_control_plane.plane import ControlPlane
 from stretto_control_plane.runs.updates import Update
-from stretto_model.errors import InvalidArgument, Unavailable
+from stretto_model.errors import InvalidArgument, StrettoError, Unavailable
 from stretto_model.run.keys import RunKey, run_key
-from stretto_model.run.upgrades import UpgradePlan
 from stretto_proto.v1 import workflows_pb2 as pb
+from stretto_proto.v1.records_pb2 import WorkflowStatus
 
 Command = (
     pb.PauseWorkflowRequest
@@ -28,43 +30,56 @@ Command = (
 class Steering:
     def __init__(self, plane: ControlPlane) -> None:
         self._commands = plane.commands
+        self._queries = plane.queries
         self._updates = plane.updates
 
-    async def one(self, namespace: str, command: Command) -> str:
-        """Gives the id of the task that a signal ended."""
+    async def one(self, namespace: str, command: Command) -> pb.SteeringOutcome:
+        """Gives a signal's task or an upgrade's plan, and not the run's status."""
         key = run_key(namespace, command.workflow_id)
         return await self._perform(key, command.request_id, command)
 
     async def many(
         self, namespace: str, request: pb.SteerWorkflowsRequest
-    ) -> dict[str, pb.Refusal]:
+    ) -> pb.SteerWorkflowsResponse:
         if not (field := request.WhichOneof("command")):
             raise InvalidArgument("Give a command, such as `pause`.")
         command: Command = getattr(request, field)
         if command.workflow_id:
             raise InvalidArgument("Name the runs in workflow_ids, and not in the command.")
+        response, outcomes = pb.SteerWorkflowsResponse(), dict[RunKey, pb.SteeringOutcome]()
         if not request.workflow_ids:
-            return {}
-        refusals, steer = {}, partial(self._perform, command=command)
+            return response
+
+        async def steer(key: RunKey, request_id: str) -> None:
+            outcome = await self._perform(key, request_id, command)
+            if request.include_outcomes:
+                outcomes[key] = outcome
+
         answers = await self._commands.each(
             namespace, request.workflow_ids, command.request_id, steer
         )
+        if outcomes:
+            await self._add_statuses(outcomes)
         for run_id, error in answers.items():
             if isinstance(error, Unavailable):
                 # This is no refusal: the command may yet take effect, so the call is to be
                 # repeated.
                 raise error
             if error:
-                refusals[run_id] = pb.Refusal(code=error.code, message=str(error))
-        return refusals
+                response.refusals[run_id].CopyFrom(pb.Refusal(code=error.code, message=str(error)))
+            elif outcomes:
+                response.outcomes[run_id].CopyFrom(outcomes[run_key(namespace, run_id)])
+        return response
 
-    async def upgrade(
-        self, key: RunKey, request_id: str, command: pb.UpgradeWorkflowRequest
-    ) -> UpgradePlan:
-        version = command.version if command.HasField("version") else None
-        return await self._commands.upgrade(key, request_id, version, dry_run=command.dry_run)
+    async def _add_statuses(self, outcomes: dict[RunKey, pb.SteeringOutcome]) -> None:
+        # The command has taken effect, whatever becomes of this read.
+        with suppress(StrettoError):
+            for key, run in (await self._queries.records(list(outcomes))).items():
+                if run:
+                    outcomes[key].status = WorkflowStatus.Value(f"WORKFLOW_STATUS_{run.status}")
+                    outcomes[key].cleaning_up = run.is_cleaning_up
 
-    async def _perform(self, key: RunKey, request_id: str, command: Command) -> str:
+    async def _perform(self, key: RunKey, request_id: str, command: Command) -> pb.SteeringOutcome:
         commands = self._commands
         match command:
             case pb.PauseWorkflowRequest():
@@ -74,7 +89,9 @@ class Steering:
             case pb.CancelWorkflowRequest():
                 await commands.cancel(key, request_id, command.reason)
             case pb.UpgradeWorkflowRequest():
-                await self.upgrade(key, request_id, command)
+                version = command.version if command.HasField("version") else None
+                plan = await commands.upgrade(key, request_id, version, dry_run=command.dry_run)
+                return pb.SteeringOutcome(plan=pb.UpgradeWorkflowResponse(**structs.asdict(plan)))
             case pb.TerminateWorkflowRequest():
                 await commands.terminate(
                     key,
@@ -97,8 +114,9 @@ class Steering:
                 status, output = reported_status(command.status), payload(command.output_json)
                 update = Update(status, output, command.reason, request_id)
                 update.signal_id = command.signal_id
-                return await self._updates.signal(key, update, command.ref)
-        return ""
+                task_id = await self._updates.signal(key, update, command.ref)
+                return pb.SteeringOutcome(task_id=task_id)
+        return pb.SteeringOutcome()
 
     async def _rerun(self, key: RunKey, request_id: str, rerun: pb.RerunWorkflowRequest) -> None:
         has = rerun.HasField

@@ -2,8 +2,6 @@
 
 from contextlib import aclosing
 
-from msgspec import structs
-
 from stretto_control_plane.admission.roles import role_for_steering
 from stretto_control_plane.api.grpc.messages import (
     remaining_message,
@@ -130,9 +128,7 @@ class WorkflowService(WorkflowServiceServicer):
     async def UpgradeWorkflow(
         self, request: pb.UpgradeWorkflowRequest, namespace: str, _: Context
     ) -> pb.UpgradeWorkflowResponse:
-        key = run_key(namespace, request.workflow_id)
-        plan = await self._steering.upgrade(key, request.request_id, request)
-        return pb.UpgradeWorkflowResponse(**structs.asdict(plan))
+        return (await self._steering.one(namespace, request)).plan
 
     @rpc
     async def TerminateWorkflow(
@@ -180,14 +176,15 @@ class WorkflowService(WorkflowServiceServicer):
     async def SignalWorkflow(
         self, request: pb.SignalWorkflowRequest, namespace: str, _: Context
     ) -> pb.SignalWorkflowResponse:
-        return pb.SignalWorkflowResponse(task_id=await self._steering.one(namespace, request))
+        outcome = await self._steering.one(namespace, request)
+        return pb.SignalWorkflowResponse(task_id=outcome.task_id)
 
     @rpc
     async def SteerWorkflows(
         self, request: pb.SteerWorkflowsRequest, namespace: str, _: Context
     ) -> pb.SteerWorkflowsResponse:
         require(role_for_steering(request))
-        return pb.SteerWorkflowsResponse(refusals=await self._steering.many(namespace, request))
+        return await self._steering.many(namespace, request)
 
     @rpc
     async def EvaluateWorkflow(

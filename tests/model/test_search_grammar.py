@@ -38,6 +38,8 @@ def read(query="", text="", sort="", start=0, size=100):
         ({"query": "(" * 7 + "version = 1" + ")" * 7}, "deeper than 6"),
         ({"query": " OR ".join(["version = 1"] * 101)}, "more than 100 clauses"),
         ({"query": "x" * 50_001}, "longer than 50,000"),
+        ({"text": "((((status:RUNNING))))"}, "deeper than 3"),
+        ({"text": "((((disk OR memory))))"}, "deeper than 3"),
         ({"text": "?!"}, "no letter or digit"),
         ({"sort": "input.a"}, "not a field"),
         ({"sort": "version:up"}, "FIELD:ASC"),
@@ -48,6 +50,11 @@ def read(query="", text="", sort="", start=0, size=100):
 def test_a_bad_search_is_refused_with_its_cause(asked, message):
     with pytest.raises(InvalidArgument, match=message):
         read(**asked)
+
+
+@pytest.mark.parametrize("depth", [3, 4, 5_000])
+def test_words_are_found_in_brackets_of_any_depth(depth):
+    assert read(text="(" * depth + "disk full" + ")" * depth) == read(text="disk full")
 
 
 @given(st.text(st.characters(codec="utf-8", exclude_characters="\0") | st.sampled_from("\\*\"' )")))

@@ -16,7 +16,7 @@ _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,299})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _WHOLE = re.compile(r"-?[0-9]{1,18}")
 _PAYLOAD_PATH = re.compile(r"(input|output)\..+", re.DOTALL)
 _ENDLESS = 2**62
-MOST_STARS = 8
+_MOST_STARS = 8
 
 
 class Subject(Protocol):
@@ -36,10 +36,18 @@ def is_field(kind: type[Hit], name: str) -> bool:
     return name in kind.FIELDS or is_schedule or bool(_PAYLOAD_PATH.fullmatch(name))
 
 
+def check_wildcards(parts: list[str]) -> None:
+    """`parts` are what lies around a value's wildcards."""
+    if len(parts) > _MOST_STARS + 1:
+        raise LimitExceeded(f"A value has more than {_MOST_STARS} wildcards. Use fewer.")
+
+
 def subject(kind: type[Hit], name: str) -> Subject:
     if _PAYLOAD_PATH.fullmatch(name):
         if len(name) > MAX_INDEXED_PATH:
-            raise LimitExceeded(f"No path of more than {MAX_INDEXED_PATH:,} characters is indexed.")
+            raise LimitExceeded(
+                f"No path of more than {MAX_INDEXED_PATH:,} characters is indexed. Use another."
+            )
         return _PayloadValue(name)
     if kind is WorkflowHit and name == SCHEDULE_NAME:
         return _PayloadValue(name)

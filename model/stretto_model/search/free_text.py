@@ -4,7 +4,7 @@ import re
 
 from stretto_model.errors import InvalidArgument, LimitExceeded
 from stretto_model.limits import MAX_QUERY_CLAUSES, MAX_QUERY_NESTING
-from stretto_model.search.clauses import MOST_STARS, Subject, beginning_with, is_field, subject
+from stretto_model.search.clauses import Subject, beginning_with, check_wildcards, is_field, subject
 from stretto_model.search.conditions import TERMS, AllOf, AnyOf, Condition, Not, OneOf
 from stretto_model.search.hits import Hit
 from stretto_model.search.terms import words
@@ -18,6 +18,10 @@ _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 _STAR = re.compile(r"(?<!\\)\*")
 # Conductor indexes each of these as one text.
 _PAYLOADS = ("input", "output")
+# Each level can add two to the depth of the query that an index gets.
+_DEEPEST = MAX_QUERY_NESTING // 2
+# Reading recurses, so text with still more brackets is taken for words.
+_DEEPEST_READ = 50
 
 
 class _NotAQuery(Exception):
@@ -49,7 +53,9 @@ def _all_words(text: str) -> list[Condition]:
 
 def _check_count(count: int) -> None:
     if count > MAX_QUERY_CLAUSES:
-        raise LimitExceeded(f"The free text has more than {MAX_QUERY_CLAUSES} words.")
+        raise LimitExceeded(
+            f"The free text has more than {MAX_QUERY_CLAUSES} words. Keep the rarest."
+        )
 
 
 def _joined(conditions: list[Condition]) -> Condition:
@@ -66,11 +72,17 @@ class _Reader:
         self._text = text
         self._at = 0
         self._count = 0
+        self._is_too_deep = False
 
     def read(self) -> list[Condition]:
         conditions = self._any(None, 0)
         if not self._take(""):
             raise _NotAQuery
+        # Brackets around plain words mean nothing, however deep they are.
+        if self._is_too_deep and conditions != _all_words(self._text):
+            raise LimitExceeded(
+                f"The free text's brackets nest deeper than {_DEEPEST}. Use fewer, or a query."
+            )
         return conditions
 
     def _any(self, field: Subject | None, depth: int) -> list[Condition]:
@@ -93,9 +105,9 @@ class _Reader:
             self._at, is_negated = named.end(), is_negated != (named[1] == "-")
             field = None if named[2] in _PAYLOADS else subject(self._kind, named[2])
         if self._take("("):
-            # Each level can add two to the depth of the query that an index gets.
-            if depth == MAX_QUERY_NESTING // 2:
+            if depth == _DEEPEST_READ:
                 raise _NotAQuery
+            self._is_too_deep |= depth == _DEEPEST
             conditions = self._any(field, depth + 1)
             if not self._take(")"):
                 raise _NotAQuery
@@ -119,8 +131,7 @@ class _Reader:
         if value[2] == "*":
             return field.has_value()
         pieces = [value[1]] if value[2] is None else _STAR.split(value[2])
-        if len(pieces) > MOST_STARS + 1:
-            raise LimitExceeded(f"A value has more than {MOST_STARS} wildcards.")
+        check_wildcards(pieces)
         parts = [_ESCAPE.sub(r"\1", piece) for piece in pieces]
         return field.like(parts) if len(parts) > 1 else field.one_of(parts)
 

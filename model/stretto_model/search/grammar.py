@@ -12,7 +12,7 @@ from stretto_model.limits import (
     MAX_SEARCH_SIZE,
     MAX_SEARCH_WINDOW,
 )
-from stretto_model.search.clauses import MOST_STARS, Subject, attribute_of, subject
+from stretto_model.search.clauses import Subject, attribute_of, check_wildcards, subject
 from stretto_model.search.conditions import (
     AllOf,
     AnyOf,
@@ -41,7 +41,9 @@ def read_query(
 ) -> SearchQuery:
     for what, text in (("The query", query), ("The free text", free_text), ("The sort", sort)):
         if len(text) > MAX_QUERY_LENGTH:
-            raise LimitExceeded(f"{what} is longer than {MAX_QUERY_LENGTH:,} characters.")
+            raise LimitExceeded(
+                f"{what} is longer than {MAX_QUERY_LENGTH:,} characters. Shorten it."
+            )
         if "\0" in text:
             raise InvalidArgument(f"{what} has a NUL character. Remove it.")
     check_range("The size", size, 0, MAX_SEARCH_SIZE)
@@ -111,7 +113,9 @@ class _Reader:
     def _bracketed(self) -> Condition:
         self._depth += 1
         if self._depth > MAX_QUERY_NESTING:
-            raise LimitExceeded(f"The query's brackets nest deeper than {MAX_QUERY_NESTING}.")
+            raise LimitExceeded(
+                f"The query's brackets nest deeper than {MAX_QUERY_NESTING}. Use fewer."
+            )
         condition = self._any()
         self._need(")")
         self._depth -= 1
@@ -147,8 +151,7 @@ class _Reader:
 
     def _equal(self, left: Subject) -> Condition:
         parts = self._parts(_BARE_VALUE, "a value")
-        if len(parts) > MOST_STARS + 1:
-            raise LimitExceeded(f"A value has more than {MOST_STARS} wildcards.")
+        check_wildcards(parts)
         return left.like(parts) if len(parts) > 1 else left.one_of(parts)
 
     def _value(self) -> str:

@@ -1,5 +1,6 @@
 """What changed between two versions of a definition."""
 
+from collections import Counter
 from itertools import groupby
 from typing import Literal
 
@@ -16,8 +17,6 @@ _CONTEXT_LINES = 3
 _CONTEXT_CHARACTERS = 200
 
 Kind = Literal["same", "removed", "added", "gap"]
-# The last edit, as its kind and where it left off in each text, and then the edits before it.
-_Path = tuple[Kind, int, int, "_Path"] | None
 
 
 class Change(Struct):
@@ -45,36 +44,47 @@ def differences(old: bytes, new: bytes) -> list[Change] | None:
 
 def _aligned(before: list[str], after: list[str]) -> list[Change] | None:
     """Myers's method, whose cost follows the number of changes and not their distance."""
-    # By diagonal: how far into `before` so many edits have reached, and by which.
-    reached: dict[int, tuple[int, _Path]] = {1: (0, None)}
-    steps = edits = 0
+    # Each line without a partner takes an edit, and the steps grow with the square of those.
+    surplus = Counter(before)
+    surplus.subtract(after)
+    if sum(map(abs, surplus.values())) ** 2 > 2 * _MOST_STEPS:
+        return None
+    # For each count of edits, how far into `before` they reach on each diagonal. Numbers in lists
+    # spare the garbage collector, whose passes would stall the whole server.
+    fronts: list[list[int]] = []
+    steps, last, ours, theirs = 0, [0], len(before), len(after)
     while steps < _MOST_STEPS:
-        for diagonal in range(-edits, edits + 1, 2):
-            is_added = diagonal == -edits or (
-                diagonal != edits and reached[diagonal - 1][0] < reached[diagonal + 1][0]
-            )
-            x, path = reached[diagonal + 1 if is_added else diagonal - 1]
-            start = x = x + (not is_added)
-            if edits:
-                path = ("added" if is_added else "removed", x, x - diagonal, path)
-            end = min(len(before), len(after) + diagonal)
-            while x < end and before[x] == after[x - diagonal]:
+        edits, front = len(fronts), list[int]()
+        for at, diagonal in enumerate(range(-edits, edits + 1, 2)):
+            start = x = last[at] if _adds(last, at) else last[at - 1] + 1
+            while x < ours and x - diagonal < theirs and before[x] == after[x - diagonal]:
                 x += 1
-            if (x, x - diagonal) == (len(before), len(after)):
-                return _lines_along(path, before, after)
-            reached[diagonal] = (x, path)
+            if x == ours and x - diagonal == theirs:
+                return _lines_along(fronts, at, before, after)
+            front.append(x)
             steps += 1 + x - start
-        edits += 1
+        fronts.append(last := front)
     return None
 
 
-def _lines_along(path: _Path, before: list[str], after: list[str]) -> list[Change]:
+def _adds(front: list[int], at: int) -> bool:
+    """Whether this place of the next front is reached by adding a line, and not by removing one."""
+    return not at or (at < len(front) and front[at - 1] < front[at])
+
+
+def _lines_along(
+    fronts: list[list[int]], at: int, before: list[str], after: list[str]
+) -> list[Change]:
     backwards, end = [], len(before)
-    while path:
-        kind, x, y, path = path
-        backwards += [Change("same", line) for line in reversed(before[x:end])]
-        backwards.append(Change(kind, after[y - 1] if kind == "added" else before[x - 1]))
-        end = x - (kind == "removed")
+    for edits, front in reversed(list(enumerate(fronts))):
+        is_added = _adds(front, at)
+        at -= not is_added
+        x, diagonal = front[at], 2 * at - edits
+        backwards += [Change("same", line) for line in reversed(before[x + (not is_added) : end])]
+        backwards.append(
+            Change("added", after[x - diagonal]) if is_added else Change("removed", before[x])
+        )
+        end = x
     return [Change("same", line) for line in before[:end]] + backwards[::-1]
 
 

@@ -251,3 +251,11 @@ async def test_retrying_two_children_at_once_reopens_their_parent(stage, reader,
 
     assert answer.json()["notice"] == "Retried 2 runs."
     assert (await parent.info()).status == "RUNNING"
+
+
+@embedded
+async def test_the_editor_opens_only_what_it_would_also_register(stage, reader):
+    for count, opens in ((50_000, True), (200_000, False)):
+        await stage.client.register(flow(simple("t", {"list": [0] * count}), name=f"of{count}"))
+        answer = await reader.get(f"/definitions/workflow/edit?name=of{count}")
+        assert ("stretto register" not in text_of(answer, 200 if opens else 400)) == opens

@@ -83,6 +83,8 @@ async def page(page_request: PageRequest) -> Response:
             # A change becomes the next version, unless its author says otherwise.
             document = {"name": name, "version": 0} | document | {"version": newest + 1}
     text = indented(payloads.encode(document))
+    # Indenting makes it larger, and its author must hear of that before editing it.
+    _within_limit(text.encode())
     return page_request.page(
         "editor.html", shelf=shelf, nouns=NOUNS, name=name, text=text, origin=_fields(origin)
     )

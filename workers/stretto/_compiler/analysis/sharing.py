@@ -105,11 +105,14 @@ class _Analysis:
             to |= more
             self.grew = True
 
+    def _held_by(self, name: str, scope: Scope) -> Objects:
+        return self.held[(scope[name], name) if name in scope else name]
+
     def give(self, name: str, objects: Objects, scope: Scope) -> None:
         if name in self.copied:
             objects = {(name, 0)}
         if name in scope or not is_unchanging(self._program.kinds.get(name)):
-            self._add(self.held[(scope[name], name) if name in scope else name], objects)
+            self._add(self._held_by(name, scope), objects)
 
     def inside(self, objects: Objects) -> Objects:
         found: Objects = set()
@@ -173,8 +176,7 @@ class _Analysis:
                 return
             case ast.FunctionDef():
                 # Its callers are not followed, so it may get whatever its scope holds.
-                keys: list[Any] = [(tag, name) for name, tag in scope.items()]
-                held = (self.held[key] for key in keys or self._program.names)
+                held = (self._held_by(name, scope) for name in scope or self._program.names)
                 anything = self.reach(set().union(*held))
                 given = {each.arg: anything for each in parameters_of(source)}
                 self._call(source, source, given, scope)
@@ -186,9 +188,8 @@ class _Analysis:
                 for bound, _ in bindings(each.pattern for each in cases):
                     self.give(bound, objects, scope)
         if isinstance(source, Step | Handler | Fork | Each):
-            for made in filter(None, map(vars(source).get, ("winner", "results"))):
-                self.give(made.id, self._new(source, set(), 0), scope)
-            if not isinstance(source, Each) and (made := vars(source).get("target")):
+            fields = ("winner", "results", *(() if isinstance(source, Each) else ("target",)))
+            for made in filter(None, map(vars(source).get, fields)):
                 self.give(made.id, self._new(source, set(), 0), scope)
         self.block(ast.iter_child_nodes(source), scope)
 
@@ -243,7 +244,7 @@ class _Analysis:
             case ast.Name(name):
                 if name not in scope and (function := self._program.functions.get(name)):
                     self._call(source, function, {}, {})
-                return set(self.held[(scope[name], name) if name in scope else name])
+                return set(self._held_by(name, scope))
             case Known():
                 return self._new(source, set(), 0)
             case ast.NamedExpr(target, value):

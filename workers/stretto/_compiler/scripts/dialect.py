@@ -51,23 +51,15 @@ _OF_MODELS = ("model_dump", "model_copy")
 
 class Dialect:
     def __init__(self, program: Program, prelude: "Prelude") -> None:
-        self.has_class_patterns = prelude.contents.has_class_patterns
         self._prelude = prelude
         self._classes = held = list(prelude.contents.classes)
         self._properties = {
             it for owner in held for it in vars(owner) if classes.is_property(owner, it)
         }
         self._fields = {it for owner in held for it in fields_of(owner)}
-        self._fields |= {
-            it
-            for owner in held
-            if classes.is_own(owner)
-            for it in dir(owner)
-            if it not in dir(_library_base(owner))
-        }
-        self._fields |= {
-            it for owner in held if classes.is_own(owner) for it in classes.stored_attributes(owner)
-        }
+        for owner in filter(classes.is_own, held):
+            self._fields |= set(dir(owner)) - set(dir(_library_base(owner)))
+            self._fields.update(classes.stored_attributes(owner))
         traits = [classes.traits_of(each) for each in held if shape_of(each) == "record"]
         self._has_frozen = any(each["frozen"] for each in traits)
         self._has_ordered = any(each["order"] for each in traits)
@@ -106,6 +98,9 @@ class Dialect:
     def _text(self, template: str, origin: ast.AST, /, **holes: Any) -> Any:
         """Fills a template with holes that are already in the script's dialect."""
         return self._builtins(expression(template, origin, **holes))
+
+    def _known(self, value: Any, origin: ast.AST) -> Any:
+        return self.of(placed(Known(value), origin))
 
     def _builtins(self, node: Any) -> Any:
         return self.of(node) if isinstance(node, Known) else rewrite(node, self._builtins)
@@ -235,7 +230,7 @@ class Dialect:
         self._check(node)
         name, owner = node.attr, self.of(node.value)
         if name == "__class__" and isinstance(node.ctx, ast.Load):
-            return ast.Call(self.of(placed(Known(type), node)), [owner], [])
+            return ast.Call(self._known(type, node), [owner], [])
         if not isinstance(node.ctx, ast.Load):
             if name in self._properties:
                 raise Refusal(f"A workflow cannot set the property `{name}`. Set a field.")
@@ -243,7 +238,7 @@ class Dialect:
             return ast.Attribute(owner, name, node.ctx)
         enums = self._bare_enums(node.value) if name in ("name", "value") else []
         if name in self._properties or enums:
-            given = [owner, ast.Constant(name), *(self.of(placed(Known(it), node)) for it in enums)]
+            given = [owner, ast.Constant(name), *(self._known(it, node) for it in enums)]
             return ast.Call(ast.Name("_get", ast.Load()), given, [])
         is_method = any(callable(getattr(each, name, None)) for each in library.VALUE_TYPES)
         if not is_method or name in self._fields or name.startswith("_"):
@@ -306,7 +301,7 @@ class Dialect:
                 base = owner.__bases__[0] if is_exception(owner) else base
                 if base is object:
                     return ast.Constant(None)
-                inherited = ast.Attribute(self.of(placed(Known(base), node)), name, ast.Load())
+                inherited = ast.Attribute(self._known(base, node), name, ast.Load())
                 return self._arguments(node, inherited, ast.Name(itself, ast.Load()))
             case Known() if _is_unbound_method(method):
                 return self._arguments(node, self.of(method))
@@ -460,11 +455,8 @@ def _with_python_pattern(node: ast.Call) -> ast.Call:
             others = (it for each in (*rest, *node.keywords) for it in ast.walk(each))
             flags = 0
             for each in others:
-                flags |= (
-                    each.value
-                    if isinstance(vars(each).get("value"), re.RegexFlag) and isinstance(each, Known)
-                    else 0
-                )
+                if isinstance(each, Known) and isinstance(each.value, re.RegexFlag):
+                    flags |= each.value
             first = constant(library.pattern_for_script(pattern, flags), node)
             return placed(ast.Call(node.func, [first, *rest], node.keywords), node)
     return node

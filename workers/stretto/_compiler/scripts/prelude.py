@@ -271,7 +271,7 @@ class Prelude:
             value = vars(owner)[name]
             if not (hasattr(value, "__get__") or name.startswith("__")):
                 lines.append(f"{name} = {self.text_of(value)}")
-        if self.dialect.has_class_patterns and hasattr(owner, "__match_args__"):
+        if self.contents.has_class_patterns and hasattr(owner, "__match_args__"):
             lines.append(f"__match_args__ = {owner.__match_args__!r}")
         return lines
 

@@ -42,7 +42,7 @@ from resilience.load import Load
 from resilience.poller import Poller
 from resilience.rig import Rig, started
 from resilience.storm import STALL_SECONDS, Storm, Summary
-from script import progress, run_folder, say
+from script import positive_integer, progress, run_folder, say
 from stretto import Client, Unavailable
 
 AnyRig = Rig | standby.StandbyRig | solo.SoloRig
@@ -61,6 +61,7 @@ def parse_options() -> argparse.Namespace:
     )
     option = parser.add_argument
     option("--workflows", type=int, default=5_000, metavar="N", help="(5000)")
+    option("--in-flight", type=positive_integer, default=200, metavar="N", help="at most (200)")
     option(
         "--faults",
         type=int,
@@ -100,7 +101,7 @@ def started_on(folder: Path, options: argparse.Namespace) -> AbstractContextMana
     return standby.started(folder, pooled=options.store == "pgbouncer")
 
 
-async def run(rig: AnyRig, summary: Summary, fault_count: int) -> None:
+async def run(rig: AnyRig, summary: Summary, fault_count: int, in_flight: int) -> None:
     chance = random.Random(summary.seed)
     poller = Poller(Ledger(rig.folder))
     async with AsyncExitStack() as stack:
@@ -125,7 +126,7 @@ async def run(rig: AnyRig, summary: Summary, fault_count: int) -> None:
             for address in polled:
                 stack.callback(group.create_task(poller.serve(address, task_type)).cancel)
 
-        load = Load(clients, chance, summary.workflows)
+        load = Load(clients, chance, summary.workflows, in_flight)
         storm = Storm(rig, aim, load, chance, summary)
         serve(shapes.POLLED)
         async with progress(lambda: f"Started {load.begun:,} of {summary.workflows:,} workflows"):
@@ -175,7 +176,7 @@ def main() -> int:
     say(f"The seed is {options.seed}")
     try:
         with run_folder(options.keep) as folder, started_on(folder, options) as rig:
-            uvloop.run(run(rig, summary, options.faults))
+            uvloop.run(run(rig, summary, options.faults, options.in_flight))
     except (ServiceError, FileExistsError) as error:
         sys.exit(f"error: {error}")
     summary.seconds = round(time.monotonic() - began, 1)

@@ -10,7 +10,6 @@ from resilience import shapes
 from resilience.ledger import Json
 from stretto import Client, StrettoError, WorkflowFailed, WrongState
 
-_IN_FLIGHT = 200
 # Starts trickle in, so that a fault meets runs at every stage.
 _SECONDS_BETWEEN_STARTS = 0.02
 # Many of them come faster, so that a long run stays short.
@@ -31,7 +30,9 @@ class Order:
 
 
 class Load:
-    def __init__(self, clients: Sequence[Client], chance: random.Random, workflows: int) -> None:
+    def __init__(
+        self, clients: Sequence[Client], chance: random.Random, workflows: int, at_once: int
+    ) -> None:
         self.orders = [
             Order(*shapes.draw(chance, number), chance.choice(clients))
             for number in range(workflows)
@@ -39,7 +40,7 @@ class Load:
         self.begun = 0
         # Started and not finished, parked ones aside.
         self.in_flight = 0
-        self._room = asyncio.Semaphore(_IN_FLIGHT)
+        self._room = asyncio.Semaphore(at_once)
         self._last_news = 0.0
         self._chance = random.Random(chance.random())
 

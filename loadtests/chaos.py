@@ -38,7 +38,7 @@ from local_services import ServiceError
 from resilience import faults, inquest, shapes, solo, standby
 from resilience.aim import aim_at
 from resilience.ledger import Ledger
-from resilience.load import Load
+from resilience.load import IN_FLIGHT, Load
 from resilience.poller import Poller
 from resilience.rig import Rig, started
 from resilience.storm import STALL_SECONDS, Storm, Summary
@@ -61,7 +61,13 @@ def parse_options() -> argparse.Namespace:
     )
     option = parser.add_argument
     option("--workflows", type=int, default=5_000, metavar="N", help="(5000)")
-    option("--in-flight", type=positive_integer, default=200, metavar="N", help="at most (200)")
+    option(
+        "--in-flight",
+        type=positive_integer,
+        default=IN_FLIGHT,
+        metavar="N",
+        help=f"at most ({IN_FLIGHT})",
+    )
     option(
         "--faults",
         type=int,

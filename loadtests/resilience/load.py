@@ -10,6 +10,7 @@ from resilience import shapes
 from resilience.ledger import Json
 from stretto import Client, StrettoError, WorkflowFailed, WrongState
 
+IN_FLIGHT = 200
 # Starts trickle in, so that a fault meets runs at every stage.
 _SECONDS_BETWEEN_STARTS = 0.02
 # Many of them come faster, so that a long run stays short.
@@ -31,7 +32,11 @@ class Order:
 
 class Load:
     def __init__(
-        self, clients: Sequence[Client], chance: random.Random, workflows: int, at_once: int
+        self,
+        clients: Sequence[Client],
+        chance: random.Random,
+        workflows: int,
+        at_once: int = IN_FLIGHT,
     ) -> None:
         self.orders = [
             Order(*shapes.draw(chance, number), chance.choice(clients))

@@ -1,21 +1,25 @@
-"""Backlogs of signals that each name their round or item."""
+"""Backlogs of signals, above all of those that each name their round or item."""
 
 import json
 
 import pytest
 
-from stretto_model.run.commands import Pause, Restart, Resume, SendSignal, Terminate
+from stretto_model.run.chains import successor_id
+from stretto_model.run.commands import Delete, Evict, Pause, Restart, Resume, SendSignal, Terminate
+from stretto_model.run.keys import RunKey
 from stretto_model.run.records import Outcome
 from stretto_model.run.statuses import TaskStatus
 from support.decider_rig import Metered, Rig
 from support.flows import flow, for_each, loop, typed
 
 HOLD = typed("WAIT", "hold")
+AGAIN = typed("CONTINUE_AS_NEW", "again")
 
 
-async def send(rig, numbers):
+async def send(rig, numbers, text=""):
     for number in numbers:
-        outcome = Outcome(TaskStatus.COMPLETED, 0, json.dumps({"n": number}).encode())
+        output = {"n": number} | ({"text": text} if text else {})
+        outcome = Outcome(TaskStatus.COMPLETED, 0, json.dumps(output).encode())
         assert not (await rig.command(SendSignal, f"hold__{number}", outcome)).refusal
 
 
@@ -76,3 +80,41 @@ async def test_a_successor_gets_them_all():
     rig.key, _ = await rig.newest("hold__1")
     await send(rig, [1])
     assert json.loads((await rig.newest("hold__80"))[1].output) == {"n": 80}
+
+
+async def test_a_successor_does_not_pay_for_the_signals_that_it_hands_on():
+    costs = []
+    for backlog in (40, 400):
+        await (rig := Metered()).start(flow(HOLD, typed("SIMPLE", "gate"), AGAIN))
+        for _ in range(backlog):
+            outcome = Outcome(TaskStatus.COMPLETED, 0, json.dumps({"text": "x" * 1000}).encode())
+            await rig.command(SendSignal, "hold", outcome)
+        before = rig.moved
+        await rig.report({"gate": ("COMPLETED", {}, "")})
+        costs.append(rig.moved - before)
+    assert costs[1] < 1.2 * costs[0] < 20_000
+
+
+@pytest.mark.parametrize("leave", [(Delete,), (Evict, 0)], ids=["deleted", "archived"])
+async def test_signals_of_many_names_outlast_the_runs_that_accepted_them(leave):
+    rounds = loop("l", "", HOLD, items="${workflow.input.items}")
+    again = typed("CONTINUE_AS_NEW", "again", {"items": "${gate.output.items}"})
+    await (rig := Rig()).start(flow(rounds, typed("SIMPLE", "gate"), again), {"items": [0]})
+    keys = [RunKey("default", successor_id(rig.key.id, steps)) for steps in range(4)]
+    for numbers in (range(80, 40, -1), range(2, 41), ()):
+        await send(rig, [*numbers, 1], "x" * 300)
+        await rig.report({"gate": ("COMPLETED", {"items": [0]}, "")})
+        rig.key = keys[keys.index(rig.key) + 1]
+    for rig.key in (keys[1], keys[2], keys[0]):
+        # Retention asks again for a run that was not ready.
+        for _ in range(2):
+            await rig.command(*leave)
+        assert (await rig.state()).erasure
+        await rig.erase()
+    rig.key = keys[3]
+    await send(rig, [1])
+    await rig.report({"gate": ("COMPLETED", {"items": [0] * 80}, "")})
+    await send(rig, [1])
+    for number in range(2, 81):
+        _, row = await rig.newest(f"hold__{number}")
+        assert json.loads(row.output) == {"n": number, "text": "x" * 300}

@@ -1,4 +1,5 @@
 import asyncio
+import json
 
 import pytest
 
@@ -69,6 +70,30 @@ async def test_waiting_signals_and_their_ids_carry_over(stage):
     assert numbers_in(await run.result()) == list(range(41))
     [last] = await attempts(stage.client.run((await run.info(newest=True)).workflow_id), "event")
     assert last.output["padding"] == large
+
+
+async def test_waiting_signals_outlast_the_runs_that_accepted_them(stage, backends):
+    passed_on = {"n": "${event.output.n}", "padding": "${event.output.padding}"}
+    run = await stage.start(flow(typed("WAIT", "event"), simple("t", passed_on), again()))
+    large = "x" * (2 * limits.DEFAULT_BLOB_THRESHOLD)
+    sent = [{"n": n, "padding": each} for n, each in enumerate(["", large, "x" * 999] * 2)]
+    for signal in sent[:5]:
+        await run.signal(signal, ref="event")
+    taken = [await stage.work("t"), await stage.work("t")]
+    await run.signal(sent[5], ref="event")
+    held = await stage.take("t")
+    second = (await run.info()).successor_workflow_id
+    for run_id in (second, run.id):
+        await stage.client.run(run_id).delete()
+
+    async def is_erased():
+        notes = backends.runs.all_notes(RunKey(stage.namespace, run.id))
+        return not [note async for page in notes for note in page]
+
+    await eventually(is_erased)
+    await stage.report(held)
+    taken += [json.loads(held.input_json), *[await stage.work("t") for _ in range(3)]]
+    assert taken == sent
 
 
 async def test_a_signal_for_a_task_that_has_ended_is_kept_for_the_successor(stage):

@@ -79,6 +79,10 @@ class Rig:
         self.now = end
         return seen
 
+    async def erase(self):
+        """Removes the run's rows, as its owner would."""
+        assert await self._store.erase(self.key, (await self.state()).erasure, 0)
+
     async def run(self):
         return (await self.state()).run
 

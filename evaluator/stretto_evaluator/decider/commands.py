@@ -8,7 +8,7 @@ from stretto_evaluator.decider.draft import Draft
 from stretto_evaluator.decider.lifecycle.end_cause import end_run
 from stretto_evaluator.decider.phases import Move, refusal, require
 from stretto_evaluator.decider.rerun import reopening, upgrading
-from stretto_evaluator.decider.signals import receipts
+from stretto_evaluator.decider.signals import lending, receipts
 from stretto_evaluator.decider.state import RunState
 from stretto_model.errors import (
     AlreadyExists,
@@ -61,6 +61,12 @@ def apply(draft: Draft, command: Command) -> Query[Answer]:
     if isinstance(command, asks.Erased):
         if state.erasure and state.erasure.steps == command.steps:
             state.erasure = None
+        return Answer()
+    if isinstance(command, asks.Recall):
+        yield from lending.give_back(draft, command)
+        return Answer()
+    if isinstance(command, asks.Returned):
+        lending.note_returned(state)
         return Answer()
     if isinstance(command, asks.Hide):
         if not state.deleted:
@@ -174,6 +180,9 @@ def _evict(draft: Draft, command: asks.Evict) -> bool:
         or state.releasing
         or state.pending_starts
     ):
+        return False
+    if lending.may_lend(state):
+        lending.recall(draft)
         return False
     run.archived_in, draft.record_changed = command.request_id, True
     state.agenda, state.buffered_signals, state.waiting_signals = [], [], 0

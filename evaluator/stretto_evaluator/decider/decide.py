@@ -197,6 +197,7 @@ def _advance(draft: Draft, messages: Sequence[RunMessage]) -> Query[None]:
         or state.stops_children
         or state.releasing
         or state.pending_starts
+        or state.is_recalling
     ):
         state.resend_at = 0
     if state.delete_requested or state.erasure:

@@ -230,6 +230,8 @@ class RunState(Struct, array_like=True, omit_defaults=True):
     replaces_rows: bool = False
     # When clean-up stops waiting for each withdrawn attempt, by its key. See `stragglers`.
     stragglers: dict[str, int] = {}
+    # It waits to hear that no later run reads its signals. See `lending`.
+    is_recalling: bool = False
 
 
 class _RunBeginning(Struct, array_like=True, gc=False):

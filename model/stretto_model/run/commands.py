@@ -151,6 +151,17 @@ class KeepReceipts(_Command):
     receipts: list[Receipt]
 
 
+class Recall(_Command):
+    """To the newest run of a chain: read no more signals from the run that the request id names."""
+
+    # That run's number in the chain.
+    number: int
+
+
+class Returned(_Command):
+    """The reply to a `Recall`."""
+
+
 class Delete(_Command):
     pass
 
@@ -287,6 +298,8 @@ Command = (
     | Skip
     | SendSignal
     | KeepReceipts
+    | Recall
+    | Returned
     | Delete
     | Archive
     | Evict

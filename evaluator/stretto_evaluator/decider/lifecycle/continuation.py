@@ -68,7 +68,7 @@ def take_over(draft: Draft, handover: Handover) -> Query[None]:
     state.permit, state.has_ledger = handover.permit, handover.has_ledger
     state.recent_commands, state.receipts = list(handover.recent_commands), list(handover.receipts)
     if handover.waiting_signals:
-        yield from mailbox.copy_from(draft, predecessor_id, handover.waiting_signals)
+        yield from mailbox.inherit(draft, handover.waiting_signals)
     draft.tell(predecessor_id, WAKE)
 
 

@@ -8,6 +8,7 @@ from stretto_evaluator.decider.lifecycle import continuation, outbox
 from stretto_evaluator.decider.lifecycle.end_cause import end_run
 from stretto_evaluator.decider.lifecycle.run_input import accept_input
 from stretto_evaluator.decider.masks import hide
+from stretto_evaluator.decider.signals import lending
 from stretto_evaluator.decider.state import FORMAT, Enter, RunState, encode_state
 from stretto_model.errors import InvalidArgument
 from stretto_model.run.commands import Start
@@ -60,12 +61,15 @@ def delete(draft: Draft) -> None:
     An archived run is erased in the same way, once its record says where it has gone.
     """
     state = draft.state
+    if state.delete_requested:
+        lending.recall(draft)
     is_busy = (
         state.erasure
         or state.rewind
         or draft.run.status in OPEN_RUN
         or state.releasing
         or state.pending_starts
+        or lending.may_lend(state)
     )
     if state.delete_requested and not (state.deleted or is_busy):
         # Only what tells a repeated request from a new one stays.

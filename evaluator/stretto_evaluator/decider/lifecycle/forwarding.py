@@ -19,7 +19,7 @@ from stretto_model.run.messages import Answer, RunMessage
 from stretto_model.run.steps import Effects, NeedRuns, Query
 
 # These commands are about what one run has stored, and not about the work that goes on.
-_STAYING = Start | asks.Hide | asks.Delete | asks.Archive | asks.Evict | asks.Erased
+_STAYING = Start | asks.Hide | asks.Delete | asks.Archive | asks.Evict | asks.Erased | asks.Returned
 
 
 def forward(draft: Draft, messages: Sequence[RunMessage]) -> Query[Sequence[RunMessage]]:

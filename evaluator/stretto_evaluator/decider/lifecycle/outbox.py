@@ -1,4 +1,4 @@
-"""A run's dealings with its semaphore, its failure workflow and the runs that tell its listener.
+"""A run's dealings with its semaphore, the runs that it starts for certain, and its borrowers.
 
 A message may be lost with the queues. So each is remembered until its effect is seen in the store.
 """
@@ -8,6 +8,7 @@ from msgspec import msgpack
 from stretto_blueprint import notes
 from stretto_evaluator.decider.draft import Draft
 from stretto_evaluator.decider.lifecycle.end_cause import end_run
+from stretto_evaluator.decider.signals import lending
 from stretto_evaluator.decider.wiring.filling import resolve
 from stretto_model.errors import InvalidArgument
 from stretto_model.expressions.java_text import as_text
@@ -91,6 +92,8 @@ def check(draft: Draft) -> Query[None]:
         draft.scan_anew()
     if overdue:
         state.resend_at = 0
+        if state.is_recalling:
+            lending.recall(draft, again=True)
     if state.releasing or state.pending_starts:
         draft.resend_later()
 

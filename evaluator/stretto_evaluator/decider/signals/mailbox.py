@@ -3,9 +3,14 @@
 A signal may name its round or item, so there can be as many lines as signals. The index holds the
 first few lines, and the others are spread over pages by a hash of their names.
 
+A successor copies only the index. It reads any other note from the earlier run that wrote it, the
+note's *lender*, and writes a copy of its own when it changes one. A lender goes by its number in
+the chain. Where none is named, a note lies in the same run as the note that refers to it.
+
 The structs are stored by position: add a field only at the end, and with a default.
 """
 
+from collections.abc import Sequence
 from zlib import crc32
 
 from msgspec import Struct, msgpack, structs
@@ -15,7 +20,7 @@ from stretto_evaluator.decider.draft import Draft
 from stretto_model import limits
 from stretto_model.errors import LimitExceeded
 from stretto_model.payloads import EMPTY
-from stretto_model.run import blob_refs
+from stretto_model.run import blob_refs, chains
 from stretto_model.run.records import Outcome
 from stretto_model.run.steps import NeedOthersNotes, Query
 
@@ -40,6 +45,8 @@ class Signal(Struct, array_like=True, gc=False):
     has_note: bool
     # By a schema's checksum, whether the output fits it.
     fits: dict[int, bool] = {}
+    # Of its output's note.
+    lender: int = 0
 
 
 class Line(Struct, array_like=True, gc=False):
@@ -47,6 +54,8 @@ class Line(Struct, array_like=True, gc=False):
     chunks: list[int] = []
     # A task may be open for it.
     to_offer: bool = False
+    # By chunk.
+    lenders: dict[int, int] = {}
 
 
 class _Index(Struct, array_like=True, gc=False):
@@ -55,6 +64,10 @@ class _Index(Struct, array_like=True, gc=False):
     size: int = 0
     # The pages that have lines, each with the first turn of its oldest line that is to be offered.
     pages: dict[int, int] = {}
+    # By page.
+    lenders: dict[int, int] = {}
+    # No run before this one is a lender. With 0, no run is.
+    first_lender: int = 0
 
 
 class Mailbox:
@@ -69,10 +82,13 @@ class Mailbox:
             yield from self._load_page(number)
         return self._lines_around(name).get(name)
 
-    def chunk(self, number: int) -> Query[list[Signal]]:
+    def chunk(self, line: Line, number: int) -> Query[list[Signal]]:
         if number not in self._chunks:
-            stored = yield from self._draft.decoded_note(_chunk_note(number), list[Signal])
-            self._chunks[number] = stored or []
+            if lender := line.lenders.get(number):
+                yield from self._borrow_chunks([(lender, number)])
+            else:
+                stored = yield from self._draft.decoded_note(_chunk_note(number), list[Signal])
+                self._chunks[number] = stored or []
         return self._chunks[number]
 
     def check_room(self, output: bytes) -> None:
@@ -99,7 +115,7 @@ class Mailbox:
             has_room = len(index.lines) < _LINES_IN_INDEX
             line = (index.lines if has_room else self._lines_around(name))[name] = Line()
         chunks = line.chunks
-        if not chunks or len((yield from self.chunk(chunks[-1]))) >= _SIGNALS_PER_CHUNK:
+        if not chunks or len((yield from self.chunk(line, chunks[-1]))) >= _SIGNALS_PER_CHUNK:
             chunks.append(signal.turn)
             self._chunks[signal.turn] = []
         self._chunks[chunks[-1]].append(signal)
@@ -110,7 +126,11 @@ class Mailbox:
     def outcome_of(self, signal: Signal) -> Query[Outcome]:
         if not signal.has_note:
             return signal.outcome
-        output = yield from self._draft.note(_output_note(signal.turn), by_reference=True)
+        output: bytes | None
+        if signal.lender:
+            [output] = yield from _borrow(self._draft, [(signal.lender, _output_note(signal.turn))])
+        else:
+            output = yield from self._draft.note(_output_note(signal.turn), by_reference=True)
         assert output is not None
         return structs.replace(signal.outcome, output=output)
 
@@ -127,9 +147,9 @@ class Mailbox:
         if not self._draft.state.waiting_signals:
             # The same few notes then serve a run that keeps up with its signals.
             self._index.next_turn = 0
-        if signal.has_note:
+        if signal.has_note and not signal.lender:
             self._draft.write_note(_output_note(signal.turn), b"")
-        self._save_chunk(number)
+        self._save_chunk(line, number)
         self._save_lines(signal.name, lines)
 
     def mark(self, name: str, *, to_offer: bool) -> None:
@@ -147,11 +167,52 @@ class Mailbox:
         return name if turn <= last_turn else None
 
     def save(self, changed: Signal) -> None:
-        self._save_chunk(self._chunk_of(changed))
-        self._save_lines(changed.name, self._lines_around(changed.name))
+        lines = self._lines_around(changed.name)
+        self._save_chunk(lines[changed.name], self._chunk_of(changed))
+        self._save_lines(changed.name, lines)
+
+    def stop_borrowing_from(self, lender: int) -> Query[None]:
+        """Copies what any run lends, since the others are likely to leave soon after this one."""
+        index, draft = self._index, self._draft
+        if not 0 < index.first_lender <= lender:
+            return
+        for number in index.pages:
+            yield from self._load_page(number)
+        groups = [index.lines, *self._pages.values()]
+        chunks = [(line, n) for lines in groups for line in lines.values() for n in line.chunks]
+        unread = [(line.lenders.get(n, 0), n) for line, n in chunks if n not in self._chunks]
+        yield from self._borrow_chunks([each for each in unread if each[0]])
+        yield from draft.load_notes(_chunk_note(n) for its_lender, n in unread if not its_lender)
+        signals: list[Signal] = []
+        for line, number in chunks:
+            signals += (each for each in (yield from self.chunk(line, number)) if each.lender)
+        wanted = [(each.lender, _output_note(each.turn)) for each in signals]
+        for (_, name), output in zip(wanted, (yield from _borrow(draft, wanted)), strict=True):
+            draft.write_note(name, output)
+        for signal in signals:
+            signal.lender = 0
+        for line, number in chunks:
+            self._save_chunk(line, number)
+        for lines in filter(None, groups):
+            self._save_lines(next(iter(lines)), lines)
+        index.first_lender = 0
+
+    def _borrow_chunks(self, wanted: Sequence[tuple[int, int]]) -> Query[None]:
+        notes = yield from _borrow(self._draft, [(lender, _chunk_note(n)) for lender, n in wanted])
+        for (lender, number), note in zip(wanted, notes, strict=True):
+            self._chunks[number] = msgpack.decode(note, type=list[Signal])
+            for signal in self._chunks[number]:
+                if signal.has_note:
+                    signal.lender = signal.lender or lender
 
     def _load_page(self, number: int) -> Query[None]:
-        if number not in self._pages:
+        if number in self._pages:
+            return
+        if lender := self._index.lenders.get(number):
+            [note] = yield from _borrow(self._draft, [(lender, _page_note(number))])
+            self._pages[number] = msgpack.decode(note, type=dict[str, Line])
+            _name_lender(self._pages[number], lender)
+        else:
             stored = yield from self._draft.decoded_note(_page_note(number), dict[str, Line])
             assert stored is not None
             self._pages[number] = stored
@@ -168,6 +229,7 @@ class Mailbox:
                 self._index.pages[number] = _oldest_marked(lines)[0]
             else:
                 del self._index.pages[number]
+            self._index.lenders.pop(number, None)
             self._draft.write_at_finish(_page_note(number), lines)
         self._draft.write_at_finish(_INDEX_NOTE, self._index)
 
@@ -175,7 +237,8 @@ class Mailbox:
         line = self._lines_around(signal.name)[signal.name]
         return next(n for n in reversed(line.chunks) if n <= signal.turn)
 
-    def _save_chunk(self, number: int) -> None:
+    def _save_chunk(self, line: Line, number: int) -> None:
+        line.lenders.pop(number, None)
         chunk = self._chunks[number]
         self._draft.write_note(_chunk_note(number), msgpack.encode(chunk) if chunk else b"")
 
@@ -199,33 +262,36 @@ def mailbox_of(draft: Draft) -> Query[Mailbox]:
     return mailbox
 
 
-def copy_from(draft: Draft, predecessor_id: str, count: int) -> Query[None]:
-    """Copies the predecessor's waiting signals.
-
-    The predecessor keeps its notes until it has seen this run's record.
-    """
-    [stored_index] = yield from _notes_of(predecessor_id, [_INDEX_NOTE])
-    index = msgpack.decode(stored_index, type=_Index)
-    page_names = list(map(_page_note, index.pages))
-    pages = (yield from _notes_of(predecessor_id, page_names)) if page_names else []
-    lines = list(index.lines.values())
-    for page in pages:
-        lines += msgpack.decode(page, type=dict[str, Line]).values()
-    names = [_chunk_note(number) for line in lines for number in line.chunks]
-    chunks = yield from _notes_of(predecessor_id, names)
-    signals = (each for chunk in chunks for each in msgpack.decode(chunk, type=list[Signal]))
-    large = [_output_note(each.turn) for each in signals if each.has_note]
-    outputs = (yield from _notes_of(predecessor_id, large)) if large else []
-    for name, value in zip([*page_names, *names, *large], [*pages, *chunks, *outputs], strict=True):
-        draft.write_note(name, value)
-    draft.write_note(_INDEX_NOTE, stored_index)
+def inherit(draft: Draft, count: int) -> Query[None]:
+    """Takes over the predecessor's waiting signals, which stay where they are."""
+    predecessor = chains.number_in_chain(draft.key.id, draft.run) - 1
+    [note] = yield from _borrow(draft, [(predecessor, _INDEX_NOTE)])
+    index = msgpack.decode(note, type=_Index)
+    _name_lender(index.lines, predecessor)
+    index.lenders = dict.fromkeys(index.pages, predecessor) | index.lenders
+    index.first_lender = index.first_lender or predecessor
+    draft.write_note(_INDEX_NOTE, msgpack.encode(index))
     draft.state.waiting_signals = count
 
 
-def _notes_of(run_id: str, names: list[str]) -> Query[list[bytes]]:
-    values = []
-    for note in (yield NeedOthersNotes([(run_id, name) for name in names])):
-        values.append((yield from blob_refs.resolved_note(note, run_id)))
+def _name_lender(lines: dict[str, Line], lender: int) -> None:
+    """For lines that were read from this lender."""
+    for line in lines.values():
+        line.lenders = dict.fromkeys(line.chunks, lender) | line.lenders
+
+
+def _borrow(draft: Draft, wanted: Sequence[tuple[int, str]]) -> Query[list[bytes]]:
+    """Reads notes by their lenders and names, with their large values."""
+    first_id = draft.run.first_id
+    notes = [(chains.successor_id(first_id, lender - 1), name) for lender, name in wanted]
+    values = (yield NeedOthersNotes(notes)) if notes else []
+    for at, (run_id, _) in enumerate(notes):
+        try:
+            values[at] = yield from blob_refs.resolved_note(values[at], run_id)
+        except blob_refs.BlobGone:
+            # An output keeps its blob ref, so that the loss fails only a task that needs the value.
+            if values[at].startswith(blob_refs.OPAQUE):
+                raise
     return values
 
 

@@ -140,8 +140,10 @@ def checksum(schema: str) -> int:
 def _first(mailbox: Mailbox, names: Iterable[str], schema: str) -> Query[Signal | None]:
     found, key = [], checksum(schema)
     for name in names:
-        for number in line.chunks if (line := (yield from mailbox.line(name))) else ():
-            chunk = yield from mailbox.chunk(number)
+        if (line := (yield from mailbox.line(name))) is None:
+            continue
+        for number in line.chunks:
+            chunk = yield from mailbox.chunk(line, number)
             if signal := next((each for each in chunk if each.fits.get(key, True)), None):
                 found.append(signal)
                 break

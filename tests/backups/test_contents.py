@@ -24,6 +24,7 @@ from stretto_storage.holds import Hold
 from stretto_storage.ports import DefinitionKind
 from support.copies import back_up, everything_in, restore, served
 from support.data_plane import on_data_plane
+from support.entities import entity, numbers_in
 from support.flows import flow, noop, simple
 from support.records import a_run, a_task, running
 from support.stage import staged
@@ -45,6 +46,10 @@ async def test_a_restored_namespace_goes_on_as_the_old_one_would(source, target,
         await client.delete_definition("work", 1)
         holding, queued = await stage.start(LIMITED), await stage.start(LIMITED)
         held = await stage.take("turn")
+        chain = await stage.start(entity(simple("gate")), {"seen": ""})
+        for number in range(2):
+            await chain.signal({"n": number, "stop": number == 1, "doc": DOC}, ref="event")
+        await stage.work("gate")
         deleted = await stage.start(flow(noop("a"), name="quick"))
         await deleted.result()
         await deleted.delete()
@@ -61,6 +66,9 @@ async def test_a_restored_namespace_goes_on_as_the_old_one_would(source, target,
         await client.run(holding.id).result()
         await stage.work("turn")
         await client.run(queued.id).result()
+
+        await stage.work("gate")
+        assert numbers_in(await client.run(chain.id).result()) == [0]
 
         assert (await stage.work("work")) == {"doc": DOC}
         options = {"idempotency_key": "once", "idempotency_strategy": "RETURN_EXISTING"}

@@ -172,6 +172,19 @@ async def test_a_chains_early_runs_leave_while_it_goes_on_and_its_ids_stay_known
     assert numbers_in(await parent.result()) == list(range(41))
 
 
+async def test_a_backlog_of_signals_stays_when_the_run_that_accepted_it_leaves(stage, batches):
+    first = await stage.start(entity(simple("gate")), {"seen": ""})
+    for number in range(3):
+        await first.signal({"n": number, "stop": number == 2, "text": "x" * 999}, ref="event")
+    await stage.work("gate")
+    held = await stage.take("gate")
+    await batches.write(first)
+    await batches.until_moved(first)
+    await stage.report(held)
+    await stage.work("gate")
+    assert numbers_in(await first.result()) == [0, 1]
+
+
 @embedded
 async def test_an_idempotency_key_still_finds_an_archived_run_and_its_output(stage, batches):
     definition = flow(noop("a"), name="keyed", outputParameters={"v": "${workflow.input.v}"})

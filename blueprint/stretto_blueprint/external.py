@@ -5,12 +5,20 @@ from typing import Any
 
 from msgspec import structs
 
+from stretto_blueprint.long_paths import LongPaths
 from stretto_blueprint.resolver import BlueprintResolver
 from stretto_model import payloads
 from stretto_model.definition.extensions import Extensions
 from stretto_model.errors import StrettoError, Unavailable
 from stretto_model.run.keys import RunKey
-from stretto_model.run.steps import NeedBlueprint, NeedDecision, NeedScript, ScriptAnswer, SlowNeed
+from stretto_model.run.steps import (
+    NeedBlueprint,
+    NeedDecision,
+    NeedScript,
+    NeedThread,
+    ScriptAnswer,
+    SlowNeed,
+)
 from stretto_sandbox import Sandbox, Script
 
 
@@ -21,12 +29,15 @@ class ExternalResolver:
         self._resolver = resolver
         self._sandbox = sandbox
         self._extensions = extensions
+        self._long_paths = LongPaths()
 
     async def answer(self, run: RunKey, need: SlowNeed, owner: str) -> Any:
         """Owners take turns at the sandbox, so one's slow scripts do not hold up another's."""
         match need:
             case NeedScript():
                 return await run_script(self._sandbox, f"{run.namespace}/{owner}", need)
+            case NeedThread(work):
+                return await self._long_paths.run(f"{run.namespace}/{owner}", work)
             case NeedDecision():
                 return self._decide(need)
             case NeedBlueprint(name, version, definition, is_nested):

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
+from stretto_model.expressions.pacing import UNHURRIED, Pace
 from stretto_model.limits import MAX_PAYLOAD_BYTES, MIB
 from stretto_model.payloads import encode
 from stretto_states.failures import DATA_LIMIT, StateFailed
@@ -39,6 +40,7 @@ class Env(Struct):
     given: int = 0
     # Since the last pause, in reference paths.
     effort: int = 0
+    pace: Pace = UNHURRIED
 
     def needs_a_pause(self, effort: int) -> bool:
         pauses, self.effort = divmod(self.effort + effort, _EFFORT_AT_ONCE)

@@ -63,7 +63,9 @@ def _select(selector: Template, items: list[Any], data: Any, env: Env) -> Work[l
     if selector.queries:
         rows = yield from queries.evaluate_for_items(selector.queries, {"input": data}, env, items)
         return [selector.filled([*map(env.counted, row)]) for row in rows]
-    inner = Env(env.variables, env.context, f"{env.draw():x}", env.now_ms, given=env.given)
+    inner = Env(
+        env.variables, env.context, f"{env.draw():x}", env.now_ms, given=env.given, pace=env.pace
+    )
     selected = []
     for index, item in enumerate(items):
         inner.context = env.context | {"Map": {"Item": {"Index": index, "Value": item}}}

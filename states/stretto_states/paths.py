@@ -77,7 +77,8 @@ class Path(Struct, frozen=True):
             return value
         inner = [each.find(data, env) for each in self.inner]
         try:
-            found = self.query.find(value, {k: descend(inner, k) for k in self.query.from_root})
+            from_root = {keys: descend(inner, keys) for keys in self.query.from_root}
+            found = self.query.find(value, from_root, env.pace)
         except InvalidArgument as error:
             raise StateFailed(RUNTIME, f"The path {self.text} failed: {error}") from None
         # Everything else goes by a value's exact type.

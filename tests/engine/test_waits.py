@@ -131,6 +131,14 @@ async def test_an_event_starts_a_workflow_through_each_active_handler_whose_cond
     assert not await stage.poll("react", seconds=0)
 
 
+async def test_a_handlers_action_may_have_a_long_path(stage):
+    target = {"workflowId": "${workflowInstanceId}", "taskRefName": "hold"}
+    target["output"] = {"last": "${numbers[?(@ > 19998)]}"}
+    await stage.client.register(handler("complete_task", target))
+    run = await stage.start(flow(event({"numbers": list(range(20_000))}), HOLD))
+    assert (await run.result())["last"] == [19_999]
+
+
 async def test_an_event_gives_its_runs_domains_to_the_run_that_it_starts(stage):
     await stage.client.register(flow(simple("react"), name="listener"))
     await stage.client.register(handler("start_workflow", {"name": "listener"}))

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 from stretto_blueprint import RunView, compile_blueprint, outputs
 from stretto_blueprint.differences import Comparison
+from stretto_blueprint.long_paths import LongPaths
 from stretto_blueprint.sources import snapshot
 from stretto_blueprint.variables import variables
 from stretto_evaluator.decider import decode_state
@@ -19,7 +20,7 @@ from stretto_model.run.messages import RunMessage, Withdrawn
 from stretto_model.run.records import Run
 from stretto_model.run.reports import ANY_DELIVERY, Result
 from stretto_model.run.statuses import TaskStatus, WorkflowStatus
-from stretto_model.run.steps import BlueprintRef, NeedBlueprint, NeedTaskDefinitions
+from stretto_model.run.steps import BlueprintRef, NeedBlueprint, NeedTaskDefinitions, NeedThread
 from stretto_storage.memory import MemoryRows
 from stretto_storage.ports.responses import answer
 
@@ -173,6 +174,8 @@ class Rig:
                 return end.value
             if isinstance(need, NeedBlueprint):
                 facts = self._freeze(need.definition)
+            elif isinstance(need, NeedThread):
+                facts = await LongPaths().run("", need.work)
             elif isinstance(need, NeedTaskDefinitions):
                 facts = {}
             else:

@@ -5,6 +5,7 @@ from the task's, so none counts twice.
 """
 
 from contextlib import suppress
+from functools import partial
 from hashlib import blake2b
 from typing import Any
 
@@ -12,6 +13,7 @@ import msgspec
 from async_lru import alru_cache
 
 from stretto_blueprint.external import run_script
+from stretto_blueprint.long_paths import LongPaths
 from stretto_control_plane.dispatch.deliveries import Delivery
 from stretto_control_plane.runs.commands import Commands
 from stretto_control_plane.runs.logs import Logs
@@ -32,6 +34,7 @@ from stretto_model.definition.definitions import (
 )
 from stretto_model.definition.event_handlers import EventHandler, read_handler
 from stretto_model.errors import InvalidArgument, StrettoError, Unavailable
+from stretto_model.expressions import pacing
 from stretto_model.expressions.templates import Template
 from stretto_model.limits import MAX_PAGE_SIZE
 from stretto_model.payloads import JsonObject, is_true
@@ -94,6 +97,7 @@ class Events:
         self._updates = updates
         self._logs = logs
         self._kafka = kafka
+        self._long_paths = LongPaths()
         self._handlers = alru_cache(maxsize=256)(self._read_handlers)
 
     async def publish(self, delivery: Delivery, inputs: JsonObject) -> SystemResult:
@@ -180,7 +184,11 @@ class Events:
     async def _act(self, action: JsonObject, event: _Event, request_id: str) -> str:
         kind = action["action"]
         message = _expanded(event.message) if action.get("expandInlineJSON") else event.message
-        filled = Template(action[kind]).fill_from(message)
+        fill = partial(Template(action[kind]).fill_from, message)
+        try:
+            filled = fill(pacing.quick())
+        except pacing.TooLong:
+            filled = (await self._long_paths.run(f"{event.namespace}/{event.queue}", fill)).result()
         given = {key: value for key, value in filled.items() if value is not None}
         if kind == event_handlers.START_WORKFLOW and not given.get("taskToDomain"):
             given["taskToDomain"] = event.message.get("taskToDomain") or {}

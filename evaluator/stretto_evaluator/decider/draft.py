@@ -1,6 +1,7 @@
 """A step while it is being decided: what it has changed so far, and what is left of its budget."""
 
 from collections import defaultdict
+from functools import cached_property
 from typing import Any, TypeVar
 
 from msgspec import msgpack, structs
@@ -32,6 +33,7 @@ from stretto_evaluator.decider.state import (
 )
 from stretto_model import reasons
 from stretto_model.definition.policy import Policy
+from stretto_model.expressions import pacing
 from stretto_model.limits import MAX_REASON_LENGTH
 from stretto_model.payloads import BATCH_BYTES, EMPTY
 from stretto_model.run.commands import Command
@@ -117,6 +119,11 @@ class Draft(RunView):
 
     def restart_deadline(self) -> None:
         self.state.deadline = self.now + self.time_limit * 1000 if self.time_limit else 0
+
+    @cached_property
+    def pace(self) -> pacing.Pace:
+        """For all the paths that the step evaluates in the event loop."""
+        return pacing.quick()
 
     @property
     def has_budget(self) -> bool:

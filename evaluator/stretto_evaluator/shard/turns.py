@@ -33,6 +33,7 @@ from stretto_model.run.steps import (
     NeedPage,
     NeedScript,
     NeedTasks,
+    NeedThread,
     SlowNeed,
     Step,
 )
@@ -97,7 +98,7 @@ class _NeedOffloading(Struct):
 
 
 # These needs may take seconds.
-_Slow = NeedScript | NeedDecision | NeedBlobs | NeedArchivedNote | _NeedOffloading
+_Slow = NeedScript | NeedDecision | NeedThread | NeedBlobs | NeedArchivedNote | _NeedOffloading
 
 
 def _is_small_script(need: object) -> bool:

@@ -74,6 +74,8 @@ def _concat(value: Any, arguments: list[Any], search: Search) -> str:
     parts = [item for item in _items(value, search) if isinstance(item, str)]
     size = sum(map(len, parts))
     for argument in _flattened(arguments, search):
+        if isinstance(argument, dict | list):
+            search.spend(payloads.encode(argument).count(b","))
         if argument is not None:
             parts.append(as_text(argument))
             size += len(parts[-1])

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from stretto_model.errors import InvalidArgument
 from stretto_model.expressions.functions import Call
+from stretto_model.expressions.pacing import UNHURRIED, Pace
 from stretto_model.expressions.path_syntax import parse_query
 from stretto_model.expressions.selectors import (
     MISSING,
@@ -60,17 +61,17 @@ class Path(Struct, frozen=True):
         first = self.query and self.query.steps[0]
         return isinstance(first, Filter) or (isinstance(first, Call) and first.name != "length")
 
-    def finish(self, value: Any, from_root: Mapping[Keys, Any]) -> Any:
+    def finish(self, value: Any, from_root: Mapping[Keys, Any], pace: Pace) -> Any:
         """Applies what follows the keys to the value that they lead to, which may be MISSING."""
         if self.query is not None:
             first = self.query.steps[0]
             is_alone = isinstance(first, Call) and first.is_alone
-            value = self.query.find(None if is_alone else value, from_root)
+            value = self.query.find(None if is_alone else value, from_root, pace)
         return None if value is MISSING else value
 
-    def read(self, document: Any) -> Any:
+    def read(self, document: Any, pace: Pace = UNHURRIED) -> Any:
         from_root = {path.all_keys: descend(document, path.all_keys) for path in self.reads}
-        return self.finish(descend(document, self.all_keys), from_root)
+        return self.finish(descend(document, self.all_keys), from_root, pace)
 
 
 def parse_path(text: str) -> Path:

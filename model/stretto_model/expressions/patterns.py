@@ -2,6 +2,7 @@
 
 import re
 import time
+from contextlib import suppress
 
 import regex
 
@@ -40,6 +41,8 @@ _ASCII_CLASSES = {"d": _POSIX["Digit"], "s": _POSIX["Space"], "w": "a-zA-Z0-9_"}
 _CLASSES = {"h": r"\t\p{Zs}\u180e", "v": rf"\x0b\f{_LINE_ENDS}"}
 # Compiling these takes time that grows with the square of their repeats.
 _SIZE_OF_AN_EMPTY_GROUP = 10
+_SHORT_SECONDS = 0.003
+_STEPS_IN_A_SECOND = 2_000_000
 _SHARED_ESCAPES = frozenset("aAbBdDfGnNrRsStuwWxX")
 
 
@@ -62,18 +65,31 @@ class Pattern:
                 f"A regular expression met a text of more than {MAX_PATTERN_SUBJECT:,} "
                 "characters. Filter in a task instead."
             )
-        began, left = time.thread_time(), MAX_PATTERN_SECONDS - search.pattern_seconds
-        try:
-            if left > 0:
-                return self._compiled.fullmatch(text, timeout=left) is not None
-        except (TimeoutError, MemoryError):
-            pass
-        finally:
-            search.pattern_seconds += time.thread_time() - began
-        raise LimitExceeded(
-            f"A path's regular expressions took more than {MAX_PATTERN_SECONDS} s. Avoid "
-            "repeating a group that itself repeats, or filter in a task."
-        )
+        left = MAX_PATTERN_SECONDS - search.pattern_seconds
+        # A short match keeps Python's lock, since a thread may wait long to get that back.
+        found, seconds = self._try(text, min(left, _SHORT_SECONDS), lets_others_run=False)
+        # The matcher counts the CPU of all threads, so it may give up before it has had its time.
+        for allowed in (left, 4 * left):
+            if found is None and seconds < 0.9 * left:
+                search.pace.give_way()
+                found, seconds = self._try(text, allowed, lets_others_run=True)
+        if found is None:
+            raise LimitExceeded(
+                f"A path's regular expressions took more than {MAX_PATTERN_SECONDS} s. Avoid "
+                "repeating a group that itself repeats, or filter in a task."
+            )
+        search.pattern_seconds += seconds
+        search.pace.spend(int(seconds * _STEPS_IN_A_SECOND))
+        return found
+
+    def _try(self, text: str, limit: float, *, lets_others_run: bool) -> tuple[bool | None, float]:
+        """Whether it matches, or None if the time ran out; and the seconds that it took."""
+        began, found = time.thread_time(), None
+        if limit > 0:
+            with suppress(TimeoutError, MemoryError):
+                match = self._compiled.fullmatch(text, timeout=limit, concurrent=lets_others_run)
+                found = match is not None
+        return found, time.thread_time() - began
 
 
 class _Translation:

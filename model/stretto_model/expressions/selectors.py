@@ -8,6 +8,7 @@ from msgspec import Struct
 from stretto_model import payloads
 from stretto_model.errors import InvalidArgument, LimitExceeded
 from stretto_model.expressions.java_text import Matches
+from stretto_model.expressions.pacing import UNHURRIED, Pace
 from stretto_model.limits import MAX_PATH_MATCHES, MAX_PATH_STEPS
 
 Key = str | int
@@ -36,8 +37,9 @@ class Inapplicable(NoResult):
 class Search:
     """One evaluation of a path. It runs inside the evaluator, so its work is bounded."""
 
-    def __init__(self, start: Any, from_root: Mapping[Keys, Any]) -> None:
+    def __init__(self, start: Any, from_root: Mapping[Keys, Any], pace: Pace) -> None:
         self.from_root = from_root
+        self.pace = pace
         # For what is the same for every item that a filter tests.
         self.memo: dict[int, Any] = {}
         self.pattern_seconds = 0.0
@@ -45,6 +47,7 @@ class Search:
         self._left = _FREE_STEPS
 
     def spend(self, steps: int) -> None:
+        self.pace.spend(steps)
         self._left -= steps
         if self._left < 0 and self._unmeasured:
             data = [value for value in self._unmeasured if value is not MISSING]
@@ -218,7 +221,9 @@ class Query(Struct, frozen=True):
             keys += step.keys
         return tuple(keys), Query(self.steps[len(keys) :], self.from_root)
 
-    def find(self, start: Any, from_root: Mapping[Keys, Any] | None = None) -> Any:
+    def find(
+        self, start: Any, from_root: Mapping[Keys, Any] | None = None, pace: Pace = UNHURRIED
+    ) -> Any:
         """A definite query's value or MISSING, and any other's matches.
 
         `from_root` has what each `$` leads to, if `start` is not the root.
@@ -226,11 +231,11 @@ class Query(Struct, frozen=True):
         if from_root is None:
             from_root = {keys: descend(start, keys) for keys in self.from_root}
         try:
-            found = self.within(start, Search(start, from_root))
+            found = self.within(start, Search(start, from_root, pace))
         except NoResult:
             return None
         if isinstance(found, list) and any(step.may_repeat for step in self.steps):
-            _check_size(found)
+            _check_size(found, pace)
         return found
 
     def within(self, start: Any, search: Search) -> Any:
@@ -261,8 +266,9 @@ def descend(value: Any, keys: Keys) -> Any:
     return value
 
 
-def _check_size(values: list[Any]) -> None:
+def _check_size(values: list[Any], pace: Pace) -> None:
     size = 0
     for value in values:
-        size += len(payloads.encode(value))
+        size += (its_size := len(payloads.encode(value)))
+        pace.spend(1 + its_size // _BYTES_FOR_EACH_STEP)
         payloads.check_size(size, "What a path matches")

@@ -7,6 +7,7 @@ from typing import Any
 
 from stretto_model.errors import InvalidArgument
 from stretto_model.expressions.java_text import as_text
+from stretto_model.expressions.pacing import UNHURRIED, Pace
 from stretto_model.expressions.paths import Path, UnsupportedPath, parse_path
 from stretto_model.expressions.secrets import SecretText, joined
 from stretto_model.limits import MAX_EXPRESSION_NESTING
@@ -92,14 +93,14 @@ class Template:
         filled: JsonObject = _fill(self._tree, values)
         return filled
 
-    def fill_from(self, document: JsonObject) -> JsonObject:
+    def fill_from(self, document: JsonObject, pace: Pace = UNHURRIED) -> JsonObject:
         """Reads every path in this one document."""
         values: dict[Expression, Any] = {}
         for expression in self.expressions:
             path = expression.path
             if isinstance(path, Text):
                 path = parse_path(path.fill(values))
-            values[expression] = path and path.read(document)
+            values[expression] = path and path.read(document, pace)
         return self.fill(values)
 
     def _parse(self, value: Any, place: str, on_error: OnError | None) -> Any:

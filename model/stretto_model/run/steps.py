@@ -1,6 +1,6 @@
 """The decider's two ways out: the facts it asks for, and the step it returns."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from typing import Any, Final, Literal, TypeVar
 
 from msgspec import Struct
@@ -8,6 +8,7 @@ from msgspec import Struct
 from stretto_model import payloads
 from stretto_model.definition.origin import Origin
 from stretto_model.errors import InvalidArgument
+from stretto_model.expressions.pacing import Pace
 from stretto_model.run.keys import RunKey
 from stretto_model.run.messages import Answer, Ask, Notice, RunMessage
 from stretto_model.run.records import Run, TaskRow
@@ -138,6 +139,23 @@ class ScriptAnswer(Struct):
             raise InvalidArgument(f"{what} does not match its schema: {'; '.join(problems)}")
 
 
+class NeedThread(Struct):
+    """Answered with a `ThreadAnswer`. The work is pure, and too long for the event loop."""
+
+    work: Callable[[Pace], Any]
+
+
+class ThreadAnswer(Struct):
+    value: Any = None
+    error: Exception | None = None
+    cpu_ms: int = 0
+
+    def result(self) -> Any:
+        if self.error:
+            raise self.error
+        return self.value
+
+
 class NeedPause(Struct):
     """Answered with nothing. It lets other runs have a turn during a long computation."""
 
@@ -155,7 +173,7 @@ StoredNeed = (
     | NeedArchivedNote
 )
 # These may take seconds, and only an evaluator can answer them.
-SlowNeed = NeedBlueprint | NeedScript | NeedDecision
+SlowNeed = NeedBlueprint | NeedScript | NeedDecision | NeedThread
 Need = StoredNeed | SlowNeed
 
 # A pure computation about one run that pauses whenever it needs stored facts.

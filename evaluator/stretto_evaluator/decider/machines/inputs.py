@@ -76,11 +76,11 @@ def make(draft: Draft, place: Place, attempt: int = 0, ended: TaskRow | None = N
 def _begin(visit: Visit, raw: Any, env: Env) -> Query[Made]:
     state, values = visit.state, JsonObject()
     if isinstance(state, MapState):
-        plan = yield from visit.do(items.plan_map(state, raw, env))
+        plan = yield from visit.do(items.plan_map, state, raw, env=env)
         concurrency = min(plan.max_concurrency, MAX_INT32)
         settings = {"items": plan.inputs, "concurrency": concurrency, "tolerated": _tolerated(plan)}
         return Made({visit.frame.plan: settings})
-    arguments = yield from visit.do(processing.arguments(state, raw, env))
+    arguments = yield from visit.do(processing.arguments, state, raw, env=env)
     for frame in map(visit.program.of, state.branches):
         values |= {frame.data: arguments} | {name: [] for name in frame.own.values()}
     return Made(values)
@@ -103,7 +103,7 @@ def _call(visit: Visit, raw: Any, env: Env) -> Query[Made]:
     assert isinstance(state, TaskState)
     resource = visit.program.resources[state.name]
     made = (yield from _limits(visit, raw, env)) if state.timeout or state.heartbeat else Made({})
-    arguments = yield from visit.do(processing.arguments(state, raw, env))
+    arguments = yield from visit.do(processing.arguments, state, raw, env=env)
     if resource.kind in FOR_WORKERS:
         made.task_type, made.inputs = calls.for_worker(resource, arguments)
     elif resource.kind is ResourceKind.HTTP:
@@ -118,35 +118,35 @@ def _call(visit: Visit, raw: Any, env: Env) -> Query[Made]:
 
 def _limits(visit: Visit, raw: Any, env: Env) -> Query[Made]:
     assert isinstance(visit.state, TaskState)
-    timeout, heartbeat = yield from visit.do(processing.timeouts(visit.state, raw, env))
+    timeout, heartbeat = yield from visit.do(processing.timeouts, visit.state, raw, env=env)
     return Made({}, "", timeout, heartbeat)
 
 
 def _wait(visit: Visit, raw: Any, env: Env) -> Query[Made]:
     assert isinstance(visit.state, WaitState)
-    until = yield from visit.do(processing.wake_time(visit.state, raw, env))
+    until = yield from visit.do(processing.wake_time, visit.state, raw, env=env)
     return Made({"until": timestamp(min(max(until, 0), LATEST_TICK_MS))})
 
 
 def _fail(visit: Visit, raw: Any, env: Env) -> Query[Made]:
     assert isinstance(visit.state, FailState)
-    raise StateFailed(*(yield from visit.do(processing.failure_of(visit.state, raw, env))))
+    raise StateFailed(*(yield from visit.do(processing.failure_of, visit.state, raw, env=env)))
 
 
 def _leave(visit: Visit, raw: Any, env: Env) -> Query[Made]:
     state = visit.state
     if state.type in ("Task", "Parallel", "Map"):
-        work = processing.finish(state, raw, (yield from _result(visit)), env)
+        work = visit.do(processing.finish, state, raw, (yield from _result(visit)), env=env)
     else:
-        work = processing.pass_through(state, raw, env)
-    return _variables_after(visit, raw, (yield from visit.do(work)))
+        work = visit.do(processing.pass_through, state, raw, env=env)
+    return _variables_after(visit, raw, (yield from work))
 
 
 def _catch(visit: Visit, raw: Any, env: Env) -> Query[Made]:
     caught = (yield from visit.draft.trial(visit.draft.blueprint.owner_of(visit.place))).caught
     assert caught is not None
     catcher, output = visit.state.catch[visit.step.catcher], payloads.decode(caught.error.details)
-    leaving = yield from visit.do(processing.caught(catcher, raw, output, env))
+    leaving = yield from visit.do(processing.caught, catcher, raw, output, env=env)
     return _variables_after(visit, raw, leaving)
 
 

@@ -1,5 +1,7 @@
 """What a state can read while one of its tasks is made: its input, variables and context."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
 
@@ -11,6 +13,7 @@ from stretto_evaluator.decider.draft import Draft
 from stretto_evaluator.decider.wiring import scripts
 from stretto_model import payloads
 from stretto_model.bare_values import unwrap
+from stretto_model.expressions.pacing import Pace, TooLong
 from stretto_model.payloads import EMPTY, JsonObject
 from stretto_model.run import blob_refs
 from stretto_model.run.keys import Place
@@ -75,7 +78,19 @@ class Visit:
         """The newest attempt at another of the state's tasks, in this visit."""
         return self.draft.latest_at(self._beside(ref))
 
-    def do(self, work: Work[T]) -> Query[T]:
+    def do(self, begin: Callable[..., Work[T]], *arguments: Any, env: Env) -> Query[T]:
+        """Does the work, and begins it again in a thread if its paths turn out to be long."""
+        draws, given, env.pace = env.draws, env.given, self.draft.pace
+
+        def whole(pace: Pace) -> T:
+            env.draws, env.given, env.pace = draws, given, pace
+            return _finish(begin(*arguments, env), pace)
+
+        with suppress(TooLong):
+            return (yield from self._drive(begin(*arguments, env)))
+        return (yield from scripts.in_thread(self.draft, whole))
+
+    def _drive(self, work: Work[T]) -> Query[T]:
         """Runs the JSONata that it asks for in the sandbox."""
         answer: Any = None
         while True:
@@ -146,6 +161,17 @@ class Visit:
             stored = yield from self.draft.note(INPUT_NOTE)
             documents[known] = unwrap(payloads.decode(stored or EMPTY))
         return documents[known]
+
+
+def _finish(work: Work[T], pace: Pace) -> T:
+    while True:
+        try:
+            query = next(work)
+        except StopIteration as end:
+            result: T = end.value
+            return result
+        assert query is None, "a state that has paths has no JSONata"
+        pace.give_way()
 
 
 def variable(draft: Draft, name: str, near: Place | None) -> Query[Any]:

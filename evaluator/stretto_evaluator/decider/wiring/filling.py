@@ -1,5 +1,7 @@
 """Fills a template from the run, reading only the rows that its expressions name."""
 
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from stretto_blueprint import outputs
@@ -7,11 +9,12 @@ from stretto_blueprint.notes import SMALL_INPUTS_NOTE, SmallInputs
 from stretto_blueprint.variables import value_of, values_of
 from stretto_evaluator.decider import variables
 from stretto_evaluator.decider.draft import Draft
-from stretto_evaluator.decider.wiring import references, secrets
+from stretto_evaluator.decider.wiring import references, scripts, secrets
 from stretto_model import payloads
 from stretto_model.definition.definitions import FOR_EACH
 from stretto_model.definition.wiring_checks import TASK_ID_ROOT, unlisted
 from stretto_model.errors import InvalidArgument
+from stretto_model.expressions.pacing import TooLong
 from stretto_model.expressions.paths import Key, Path, UnsupportedPath, parse_path, walk
 from stretto_model.expressions.selectors import MISSING, child
 from stretto_model.expressions.templates import Expression, Template, Text
@@ -134,7 +137,9 @@ def _finish(
     for read in path.reads:
         found = yield from settled(read)
         from_root[read.all_keys] = (yield from null_or_missing(read)) if found is None else found
-    return path.finish(value, from_root)
+    with suppress(TooLong):
+        return path.finish(value, from_root, draft.pace)
+    return (yield from scripts.in_thread(draft, partial(path.finish, value, from_root)))
 
 
 def _follow(

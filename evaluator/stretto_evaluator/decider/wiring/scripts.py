@@ -1,13 +1,26 @@
-"""Asks for scripts and schema checks, and counts their time against the step's budget."""
+"""Asks for scripts, schema checks and threads, and counts their time against the step's budget."""
+
+from collections.abc import Callable
+from typing import TypeVar
 
 from stretto_evaluator.decider.draft import Draft
 from stretto_model import payloads
 from stretto_model.errors import InvalidArgument
+from stretto_model.expressions.pacing import Pace
 from stretto_model.limits import MAX_ERROR_DETAILS_BYTES
 from stretto_model.run import blob_refs
 from stretto_model.run.failures import Error
 from stretto_model.run.masking import masked_error
-from stretto_model.run.steps import NeedDecision, NeedScript, Query, ScriptAnswer
+from stretto_model.run.steps import (
+    NeedDecision,
+    NeedScript,
+    NeedThread,
+    Query,
+    ScriptAnswer,
+    ThreadAnswer,
+)
+
+T = TypeVar("T")
 
 # In rows. A step then runs at most 100 scripts, and ends after about a tenth of a second of them.
 _COST_PER_SCRIPT = 5
@@ -39,6 +52,13 @@ def run(draft: Draft, need: NeedScript | NeedDecision) -> Query[ScriptAnswer]:
         data = need.data if isinstance(need, NeedScript) else need.input
         answer.error = masked_error(answer.error, data, draft.run.masked_fields)
     return answer
+
+
+def in_thread(draft: Draft, work: Callable[[Pace], T]) -> Query[T]:
+    answer: ThreadAnswer = yield NeedThread(work)
+    draft.use_budget(_COST_PER_SCRIPT + _COST_PER_MILLISECOND * answer.cpu_ms)
+    result: T = answer.result()
+    return result
 
 
 def check_schema(draft: Draft, schema: str, payload: bytes, what: str) -> Query[None]:

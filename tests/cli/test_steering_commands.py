@@ -87,6 +87,15 @@ def test_a_signal_with_an_id_counts_once_and_status_shows_the_newest_run(command
     assert f"first run   {run.id}" in command("status", run.id).stdout
 
 
+async def test_a_command_to_a_chain_prints_the_status_of_the_run_that_took_it(command, client):
+    first = client.start(entity(), {"seen": ""})
+    first.signal({"n": 1})
+    await eventually(lambda: first.info(newest=True).workflow_id != first.id)
+    assert command("pause", first.id).stdout == f"{first.id} is PAUSED\n"
+    first.delete()
+    assert command("terminate", first.id).stdout == f"{first.id} is TERMINATED\n"
+
+
 async def test_ended_runs_are_retried_rerun_and_restarted(command, client):
     client.register(GATED)
     run = client.start("gated", {"n": 1})

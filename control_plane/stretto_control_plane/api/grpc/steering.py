@@ -32,6 +32,7 @@ class Steering:
         self._commands = plane.commands
         self._queries = plane.queries
         self._updates = plane.updates
+        self._waits = plane.waits
 
     async def one(self, namespace: str, command: Command) -> pb.SteeringOutcome:
         """Gives a signal's task or an upgrade's plan, and not the run's status."""
@@ -58,7 +59,7 @@ class Steering:
         answers = await self._commands.each(
             namespace, request.workflow_ids, command.request_id, steer
         )
-        if outcomes:
+        if outcomes and field != "delete":
             await self._add_statuses(outcomes)
         for run_id, error in answers.items():
             if isinstance(error, Unavailable):
@@ -75,6 +76,9 @@ class Steering:
         # The command has taken effect, whatever becomes of this read.
         with suppress(StrettoError):
             for key, run in (await self._queries.records(list(outcomes))).items():
+                if run is None or run.successor_id:
+                    # The command was passed on to the newest run of the chain.
+                    _, run = await self._waits.newest(key)
                 if run:
                     outcomes[key].status = WorkflowStatus.Value(f"WORKFLOW_STATUS_{run.status}")
                     outcomes[key].cleaning_up = run.is_cleaning_up

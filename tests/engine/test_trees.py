@@ -5,7 +5,19 @@ import pytest
 from stretto_model import limits
 from stretto_model.run.keys import RunKey
 from support.entities import again
-from support.flows import flow, fork, join, loop, noop, once, simple, sub, typed, with_rules
+from support.flows import (
+    attempt,
+    flow,
+    fork,
+    join,
+    loop,
+    noop,
+    once,
+    simple,
+    sub,
+    typed,
+    with_rules,
+)
 from support.outcomes import child_of, failure
 from support.waiting import eventually
 
@@ -134,6 +146,22 @@ async def test_a_tree_that_passed_its_limit_can_be_resumed(stage, low_limit, mon
     monkeypatch.setattr(limits, "MAX_TREE_RUNS", 70)
     await run.retry(resume_children=True)
     assert len(await run.result()) == 1 + 70
+
+
+@embedded_only
+async def test_a_cancel_does_not_hold_back_a_resumed_sub_workflow_that_cleans_up(stage):
+    undo = flow(simple("undo"), sub("notify", flow(noop("n"), name="notice")), name="undoing")
+    run = await stage.start(flow(attempt("try", noop("work"), always=[sub("clean_up", undo)])))
+    await stage.take("undo")
+    await run.terminate()
+    await failure(run)
+    await run.retry(resume_children=True)
+    resumed = await stage.take("undo")
+    await run.cancel()
+    await stage.report(resumed)
+    assert (await failure(run)).status == "TERMINATED"
+    statuses = {each.ref: each.status async for each in run.tasks()}
+    assert statuses["clean_up"] == "COMPLETED"
 
 
 @embedded_only

@@ -78,7 +78,9 @@ def choose_id(launch: Launch, task_id: str) -> Query[str]:
     return keyed_run_id(launch.name, key, slot + spent)
 
 
-def place_below(draft: Draft, *, waits: bool) -> Lineage:
+def place_below(draft: Draft, starter: Starter) -> Lineage:
+    # A stop above this run spares its clean-up, and so must not hold that back.
+    waits = starter.waits and not draft.blueprint.node(place_in(starter.subject)).clean_up
     open_children = draft.state.open_children
     return lineage_below(draft.key.id, draft.run, waits=waits, open_children=open_children)
 
@@ -94,10 +96,6 @@ def freeze(draft: Draft, launch: Launch) -> Query[BlueprintRef | StrettoError]:
     need = NeedBlueprint(launch.name, launch.version or None, inline, is_nested=bool(inline))
     found: BlueprintRef | StrettoError = yield from draft.once(need, need)
     return found
-
-
-def _cleans_up(draft: Draft, starter: Starter) -> bool:
-    return bool(draft.blueprint.node(place_in(starter.subject)).clean_up)
 
 
 def start_command(draft: Draft, launch: Launch, starter: Starter) -> Query[Start]:
@@ -123,8 +121,7 @@ def start_command(draft: Draft, launch: Launch, starter: Starter) -> Query[Start
         task_to_domain=launch.task_to_domain or ours.task_to_domain,
         idempotency_key=launch.idempotency_key,
         root_id=root_of(draft.key.id, ours),
-        # A stop above it must not hold clean-up back.
-        lineage=place_below(draft, waits=starter.waits and not _cleans_up(draft, starter)),
+        lineage=place_below(draft, starter),
         # What it is given was ours, and stays as hidden.
         masked_fields=tuple(sorted({*ours.masked_fields, *found.masked_fields})),
     )

@@ -202,7 +202,8 @@ def _outcome(draft: Draft, row: TaskRow, run: Run) -> Query[Outcome | None]:
         and (yield from draft.note(reopen_count_note(task.key))) == b"%d" % run.reopen_count
     ):
         request_id = f"{draft.task_id(task.key)}/{run.reopen_count}"
-        draft.order(newest_id, Revive(request_id, run.reopen_count, place_below(draft, waits=True)))
+        lineage = place_below(draft, _starter(draft, row))
+        draft.order(newest_id, Revive(request_id, run.reopen_count, lineage))
         return None
     if ("output", task.child_id) not in draft.facts:
         [draft.facts["output", task.child_id]] = yield NeedOthersNotes([(newest_id, OUTPUT_NOTE)])

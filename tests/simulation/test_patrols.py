@@ -1,4 +1,4 @@
-"""A patrol's rest follows from how long it worked, which a stall must not stretch."""
+"""Patrols at moments that random seeds come upon too seldom."""
 
 import asyncio
 
@@ -41,3 +41,26 @@ def test_a_patrol_that_the_store_held_up_soon_mends_again():
         played = world.loop.run(play())
         assert not world.violation
         assert len(played.result()) == 1
+
+
+def test_a_patrol_leaves_a_fresh_pickup_time_to_set_its_own_timer():
+    async def mended_after(seconds, cluster):
+        await asyncio.sleep(seconds)
+        return max(each.plane.repair.mended for role in cluster.planes for each in role.programs)
+
+    async def play():
+        cluster = Cluster(world)
+        await cluster.register("ns", flow(simple("job")))
+        await cluster.call(lambda plane: plane.starts.start("ns", StartRequest("flow")))
+        await cluster.call(lambda plane: plane.dispatcher.poll("ns", "job", "w", 1, 1_000))
+        await asyncio.sleep(0.1)
+        # So it stands while a busy run has stored the pickup, and not yet looked at the task.
+        timers = cluster.redis.exchange.timers
+        [timer] = timers._due
+        timers.cancel(timer)
+        return [await mended_after(each * PATROL_PAUSE_SECONDS, cluster) for each in (1.5, 3)]
+
+    with World(0).installed() as world:
+        played = world.loop.run(play())
+        assert not world.violation
+        assert played.result() == [0, 1]

@@ -125,7 +125,7 @@ class Cluster:
                     await asyncio.sleep(world.latency())
                     return job.result()
                 # Reading a large run's outputs may need longer.
-                seconds += not job.done()
+                seconds *= 1 if job.done() else 1.5
                 job.cancel()
             except Unavailable as error:
                 world.note("unavailable:", error)

@@ -22,6 +22,7 @@ from simulation.workflows import TASK_DEFINITIONS, Workflow, random_workflow
 from simulation.world import World
 from stretto_evaluator.decider.draft import RESEND_MS
 from stretto_model.errors import StrettoError
+from stretto_model.limits import MAX_STOPPING_SECONDS
 from stretto_storage.ports import DefinitionKind
 
 PLAYS = ("cluster", "takeover", "log", "schedules", "scopes")
@@ -30,8 +31,8 @@ KINDS, HEALTHY, AT_COMMITS = 8, 0, 1
 # Far below the long response timeouts, which would otherwise rescue a run that is stuck.
 _RECOVERY_SECONDS = 600
 _TIDYING_SECONDS = 30
-# Longer than any short timer or pause, such as the one that repeats a stop to a child.
-_LULL_SECONDS = RESEND_MS // 1000 + 1
+# Longer than any short timer, such as those that repeat a stop or end the wait for a straggler.
+_LULL_SECONDS = max(RESEND_MS // 1000, MAX_STOPPING_SECONDS) + 1
 
 
 @dataclass

@@ -133,9 +133,10 @@ class Repair:
         for run, row, root in desired.entries:
             if row.task.key not in changed[run]:
                 effects.restore.append(queue_entry(run, row, root))
-        for run, subject, due, row in desired.steps:
+        for run, subject, due, attempt in desired.steps:
             # A pickup may be stored some steps before the one that sets its timer.
-            is_recent = row and row.progress and row.progress.updated_at > now - _LATE_MS
+            progress = attempt.progress if attempt else None
+            is_recent = progress and progress.updated_at > now - _LATE_MS
             if subject in changed[run] or (is_recent and not is_rebuilding):
                 continue
             if due > now + (0 if is_rebuilding else _NEAR_MS):

@@ -191,7 +191,10 @@ class _ScopeReading(Reading):
         """Where several names are possible, what the handler read tells which it was."""
         outer, unread, complaint = self._caught, dict(self._unread), None
         state = self._rounds, self._shown, self._round, self.end, self.version
-        scope, variables = dict(self.scope), dict(self.scope["workflow"]["variables"])
+        # A FOR_EACH around it holds on to the variables, so they are put back in place.
+        variables = self.scope["workflow"]["variables"]
+        scope, values = dict(self.scope), dict(variables)
+        late, enders = len(self.late), len(self.enders)
         for name in sorted(caught):
             self._caught, self.scope[ref_of(node)] = caught, {"output": {"error": {"name": name}}}
             try:
@@ -200,7 +203,9 @@ class _ScopeReading(Reading):
                 return end
             except Complaint as error:
                 complaint, self._unread, self.scope = error, dict(unread), dict(scope)
-                self.scope["workflow"]["variables"] = dict(variables)
+                variables.clear()
+                variables.update(values)
+                del self.late[late:], self.enders[enders:]
                 self._rounds, self._shown, self._round, self.end, self.version = state
         raise complaint
 

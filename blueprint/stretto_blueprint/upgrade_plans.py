@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from stretto_blueprint.compiler import Node
-from stretto_blueprint.notes import Stage
+from stretto_blueprint.notes import Stage, scope_note
 from stretto_blueprint.view import SLICE, RunView, stage_of
 from stretto_model import payloads
 from stretto_model.definition import definitions as types
@@ -42,8 +42,11 @@ def plan_upgrade(view: RunView, difference: Difference) -> Query[Plan]:
     planner, after = _Planner(view, difference), view.run.superseded_through
     while rows := (yield NeedPage(after, SLICE)):
         scratch = view.scratch()
-        for stored in rows:
-            yield from planner.look_at(scratch, view.rows.get(stored.task.key) or stored)
+        rows = [view.rows.get(stored.task.key) or stored for stored in rows]
+        guards = (_guard_of(view, row) for row in rows if _may_be_cleaning_up(row))
+        yield from scratch.load_notes(dict.fromkeys(scope_note(each) for each in guards if each))
+        for row in rows:
+            yield from planner.look_at(scratch, row)
         after = rows[-1].task.seq
         yield NeedPause()
     return planner.finish()
@@ -62,8 +65,8 @@ class _Planner:
         node = self._blueprint.by_id.get(task.place.node)
         if node is None or (sealed and (sealed.superseded or sealed.retried)):
             return
-        if task.kind in CONTAINERS and not sealed:
-            yield from self._check_open_scope(view, row)
+        if _may_be_cleaning_up(row):
+            yield from self._check_not_stopping(view, row)
         why, depth = difference.doubts.get(node.id, ("", 0))
         matters = _has_worked(row) or (
             task.task_type == types.SET_VARIABLE and node.id not in difference.gone
@@ -163,7 +166,7 @@ class _Planner:
                     return False
         return True
 
-    def _check_open_scope(self, view: RunView, row: TaskRow) -> Query[None]:
+    def _check_not_stopping(self, view: RunView, row: TaskRow) -> Query[None]:
         place, kind = row.task.place, row.task.kind
         is_stopping = False
         if kind is TaskKind.TRY:
@@ -177,12 +180,28 @@ class _Planner:
             is_stopping = (yield from view.race(place)).winner is not None
         elif kind is TaskKind.FOR_EACH:
             is_stopping = (yield from view.items(place)).failure is not None
-        if not is_stopping and (depth := self._blueprint.node(place).guard_depth):
-            is_stopping = (
-                yield from view.scope(self._blueprint.scope_of(place, depth - 1))
-            ).is_stopped
+        if not is_stopping and (guard := _guard_of(view, row)):
+            is_stopping = (yield from view.scope(guard)).is_stopped
         if is_stopping:
-            raise _refusal(row, "it is being canceled", "Try again once it has cleaned up.")
+            raise being_canceled(row)
+
+
+def being_canceled(row: TaskRow) -> WrongState:
+    """The refusal while a scope stops. A replay would set that scope going again."""
+    return _refusal(row, "it is being canceled", "Try again once it has cleaned up.")
+
+
+def _may_be_cleaning_up(row: TaskRow) -> bool:
+    """Whether it is open, and of a kind that stays open for a while after it is canceled."""
+    return not row.sealed and (row.task.kind in CONTAINERS or row.task.kind is TaskKind.CHILD)
+
+
+def _guard_of(view: RunView, row: TaskRow) -> Place | None:
+    """The nearest scope around it that a failure would stop."""
+    node = view.blueprint.by_id.get(row.task.place.node)
+    if not (node and node.guard_depth):
+        return None
+    return view.blueprint.scope_of(row.task.place, node.guard_depth - 1)
 
 
 def _has_worked(row: TaskRow) -> bool:

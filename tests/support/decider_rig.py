@@ -3,6 +3,7 @@
 import json
 from hashlib import sha256
 from itertools import count
+from math import inf
 from types import SimpleNamespace
 
 from stretto_blueprint import RunView, compile_blueprint, outputs
@@ -40,6 +41,7 @@ class Rig:
         self._store = MemoryRows()
         self._sources = {}
         self._timers = {}
+        self._undelivered = []
         self._requests = map(str, count())
 
     async def start(self, definition, input=None):
@@ -58,8 +60,11 @@ class Rig:
         digest = self._keep(comparison.source)
         return await self.command(Upgrade, older, digest, found.version, comparison.difference)
 
-    async def report(self, results):
-        """`results` has a status, an output and a reason by ref. They arrive together."""
+    async def report(self, results, steps=inf):
+        """`results` has a status, an output and a reason by ref. They arrive together.
+
+        What is left to do after so many `steps` waits for the next message.
+        """
         messages = []
         for ref, (status, output, reason) in results.items():
             key, row = await self.newest(ref)
@@ -67,7 +72,7 @@ class Rig:
                 "", ANY_DELIVERY, TaskStatus(status), json.dumps(output).encode(), reason, 0
             )
             messages.append(RunMessage(key, row.task.key, report=result))
-        return await self._deliver(messages)
+        return await self._deliver(messages, steps=steps)
 
     async def wait(self, seconds):
         seen, end = Seen(), self.now + round(seconds * 1000)
@@ -124,9 +129,10 @@ class Rig:
     def _blueprint(self, digest):
         return compile_blueprint(self._sources[digest], Extensions()) if digest else None
 
-    async def _deliver(self, messages, seen=None):
-        seen = seen or Seen()
-        while messages:
+    async def _deliver(self, messages, seen=None, steps=inf):
+        seen, messages = seen or Seen(), [*self._undelivered, *messages]
+        while messages and steps:
+            steps -= 1
             key = messages[0].run
             batch = [each for each in messages if each.run == key]
             messages = [each for each in messages if each.run != key]
@@ -144,6 +150,7 @@ class Rig:
                     self._timers[sent.run, sent.subject] = sent.due
                 else:
                     messages.append(sent)
+        self._undelivered = messages
         return seen
 
     async def _note(self, step, seen):

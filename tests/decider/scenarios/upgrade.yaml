@@ -425,3 +425,37 @@
   steps:
     - {queued: [a], variables: {rate: 3}}
     - {upgrade: {tasks: [*top, *unchosen, *high, a]}, variables: {rate: 2}}
+
+- name: a failed item is not begun again while its sub-workflow cleans up
+  tasks:
+    - ref: e
+      type: FOR_EACH
+      items: [1]
+      toleratedFailures: 1
+      loopOver:
+        - &beside_a_child
+          ref: f
+          type: FORK_JOIN
+          forkTasks: [[a], [{ref: s, child: [{ref: t, type: TRY, tryTasks: [b], finallyTasks: [undo]}]}]]
+        - &both {ref: j, type: JOIN, joinOn: [a, s]}
+    - last
+  steps:
+    - {queued: [a__1, b]}
+    - {fail: a__1, withdrawn: [b], queued: [undo]}
+    - upgrade: &with_a_charge
+        tasks:
+          - {ref: e, type: FOR_EACH, items: [1], toleratedFailures: 1, loopOver: [charge, *beside_a_child, *both]}
+          - last
+      refused: "'s__1' is under way, and it is being canceled"
+    - {complete: undo, queued: [last]}
+    - {upgrade: *with_a_charge}
+    - {complete: last, status: COMPLETED}
+
+- name: a failed branch of a RACE is not begun again while its sub-workflow cleans up
+  tasks: [{ref: r, type: RACE, forkTasks: [[*beside_a_child, *both], [other]]}]
+  steps:
+    - {queued: [a, b, other]}
+    - {fail: a, withdrawn: [b], queued: [undo]}
+    - upgrade: {tasks: [{ref: r, type: RACE, forkTasks: [[charge, *beside_a_child, *both], [other]]}]}
+      refused: "'s' is under way, and it is being canceled"
+    - {complete: undo, withdrawn: [other], status: FAILED}

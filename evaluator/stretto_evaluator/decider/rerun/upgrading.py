@@ -1,12 +1,14 @@
 """Moves a run to another version: its rows are rewound under the old one, and replayed."""
 
-from stretto_blueprint.upgrade_plans import plan_upgrade
+from stretto_blueprint.upgrade_plans import being_canceled, plan_upgrade
 from stretto_evaluator.decider.draft import Draft
 from stretto_evaluator.decider.lifecycle.run_input import fill_in_defaults
 from stretto_evaluator.decider.masks import hide
-from stretto_evaluator.decider.state import Rewind, Upgrading
+from stretto_evaluator.decider.state import Rewind, Unwind, UnwindFanOut, Upgrading
 from stretto_model.errors import WrongState
 from stretto_model.run.commands import Upgrade
+from stretto_model.run.keys import Place
+from stretto_model.run.statuses import OPEN_RUN
 from stretto_model.run.steps import Query
 
 
@@ -14,6 +16,8 @@ def upgrade(draft: Draft, command: Upgrade) -> Query[None]:
     state, run, blueprint = draft.state, draft.run, draft.blueprint
     if command.previous != run.blueprint:
         raise WrongState(f"The workflow {draft.key.id} has just changed version. Try again.")
+    if run.status in OPEN_RUN:
+        yield from _check_not_unwinding(draft)
     plan = yield from plan_upgrade(draft, command.difference)
     # Rewinding finds the last task again, among the rows that stay.
     state.total_tasks, state.last_key = state.total_tasks - blueprint.work_count, ""
@@ -30,6 +34,15 @@ def upgrade(draft: Draft, command: Upgrade) -> Query[None]:
         repeats_variables=plan.redoes_variables,
     )
     hide(draft, command.masked_fields)
+
+
+def _check_not_unwinding(draft: Draft) -> Query[None]:
+    """The plan sees only rows, and a stop that has yet to reach its rows is on the agenda."""
+    for job in draft.state.agenda:
+        if isinstance(job, Unwind | UnwindFanOut):
+            owner = yield from draft.latest_at(Place(job.place.node, job.place.rounds))
+            if owner:
+                raise being_canceled(owner)
 
 
 def change_blueprint(draft: Draft, upgrading: Upgrading) -> None:

@@ -114,6 +114,7 @@ class _ScopeReading(Reading):
     def attempt(self, node, input):
         *earlier, last = (life for life in self._chronicle.lives if life.key == self._key(node))
         before, used = dict(self.scope["workflow"]["variables"]), Counter()
+        enders = len(self.enders)
         for attempt in earlier:
             if attempt.sealed.superseded:
                 continue
@@ -127,6 +128,8 @@ class _ScopeReading(Reading):
             rule = self._rule_for(node, name, attempt, used)
             self.require(name in raised and rule, node, f"tried again after {name}, of {raised}")
             used[rule] += 1
+        # The run went on after those tries, so no task of theirs has ended it for good.
+        del self.enders[enders:]
         results, names = self._read_try(node, last, used)
         row, output = self._row(node), self._output(node)
         if self._was_stopped(node):

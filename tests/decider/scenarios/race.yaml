@@ -57,3 +57,23 @@
     - {complete: tell__1, queued: {tell__2: {winner: 0}}}
     - {complete: tell__2}
     - {wait: 3600, queued: {tell__3: {winner: 2}}}
+
+- name: a branch that has failed is not overtaken while it cancels its other tasks
+  tasks:
+    - ref: t
+      type: TRY
+      tryTasks:
+        - ref: r
+          type: RACE
+          forkTasks:
+            - [quick]
+            - - {ref: f, type: FORK_JOIN, forkTasks: [[a], [{ref: u, type: TRY, tryTasks: [b], finallyTasks: [undo]}]]}
+              - {ref: j, type: JOIN, joinOn: [a, u]}
+            - [{ref: v, type: TRY, tryTasks: [slow], finallyTasks: [release]}]
+      catch: [{tasks: [{ref: tell, in: {winner: "${r.output.winner}", error: "${t.output.error.name}"}}]}]
+  steps:
+    - {queued: [quick, a, b, slow]}
+    - {fail: {a: "First: it broke"}, withdrawn: [b], queued: [undo]}
+    - {complete: quick, withdrawn: [slow], queued: [release]}
+    - {fail: {release: "Second: it broke too"}}
+    - {complete: undo, queued: {tell: {winner: 1, error: First}}}

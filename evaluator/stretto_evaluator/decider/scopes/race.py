@@ -41,10 +41,16 @@ def _ended(draft: Draft, row: TaskRow, key: Place, scope: Scope) -> Query[None]:
     is_canceled = yield from stopping.is_stopping(draft, row.task.place)
     others = yield from _unended(draft, row)
     if race.winner is None and not is_canceled:
-        race.winner, race.failure = _position(key), scope.failure or scope.deferred
+        # A branch that has failed came first, though it is still canceling its other tasks.
+        first = next((each for each, its in ({key: scope} | others).items() if its.failure), key)
+        race.winner = _position(first)
+        race.failure = (scope.failure or scope.deferred) if first == key else None
         race.result = draft.blueprint.last_in(key, race.winner, race.winner + 1)
         for other, its_scope in others.items():
             stopping.stop(draft, other, its_scope, _position(other), _position(other) + 1)
+    elif race.winner == _position(key) and scope.failure:
+        late = race.failure
+        race.failure = stopping.after(scope.failure, late) if late else scope.failure
     elif race.winner is not None and scope.failure:
         race.failure = stopping.after(race.failure, scope.failure)
     if not others:

@@ -77,6 +77,10 @@ class Reading(Walk):
         return self._ended(node, self._output(node)) if is_done else self._stopped()
 
     def throw(self, node, input):
+        row = self._row(node)
+        if row.task.attempt and row.status == "CANCELED" and not row.sealed.error:
+            # Only a first attempt throws as it is made, so a stop can overtake a later one.
+            return self._stopped()
         return self._raised(node, {input["error"]} if input else self._caught)
 
     def terminate(self, node, input):

@@ -15,6 +15,8 @@ from stretto_model.run.statuses import TaskStatus
 ITEMS_PER_NOTE = 32
 WATCHED_ITEMS = 20
 SMALL_INPUTS_NOTE = "small inputs"
+# The keys of the rows that an upgrade has outdated, and that wait for a retry to be made again.
+POSTPONED_NOTE = "upgrade:postponed"
 
 
 class SmallInputs(Struct, array_like=True):

@@ -1,9 +1,11 @@
 """What an upgrade would do to one run's rows, or why it must be refused. It only reads."""
 
+from enum import IntEnum
+
 from msgspec import Struct
 
 from stretto_blueprint.compiler import Node
-from stretto_blueprint.notes import Stage, scope_note
+from stretto_blueprint.notes import POSTPONED_NOTE, Stage, scope_note
 from stretto_blueprint.view import SLICE, RunView, stage_of
 from stretto_model import payloads
 from stretto_model.definition import definitions as types
@@ -19,6 +21,15 @@ _ACTS = (TaskKind.WORKER, TaskKind.WAIT, TaskKind.CHILD)
 _LOOPS = (TaskKind.LOOP, TaskKind.FOR_EACH)
 
 
+class _Visit(IntEnum):
+    """When a replay will next come to a row."""
+
+    NEVER = 0
+    # Its scope has failed in a run that goes on, and a retry of the run may resume it.
+    ON_RETRY = 1
+    NOW = 2
+
+
 class Plan(Struct):
     # The keys of the rows that are made again, and of the open rows that have no node any more.
     redone: set[str] = set()
@@ -27,19 +38,26 @@ class Plan(Struct):
     # The ids of the nodes with rows that may stay, and with rows that are made again.
     kept_nodes: set[int] = set()
     redone_nodes: set[int] = set()
+    # The keys of the outdated rows that stay until a retry resumes their scope.
+    postponed: set[str] = set()
 
 
 class _Choice(Struct):
     """A stale switch, dynamic fork or loop. It is made again only if no work was done under it."""
 
     row: TaskRow
+    visit: _Visit
     under: list[TaskRow] = []
     worked: TaskRow | None = None
 
 
-def plan_upgrade(view: RunView, difference: Difference) -> Query[Plan]:
-    """Raises WrongState, naming the task, where an upgrade could repeat or misattribute work."""
-    planner, after = _Planner(view, difference), view.run.superseded_through
+def plan_upgrade(view: RunView, difference: Difference, resumed: str = "") -> Query[Plan]:
+    """Raises WrongState, naming the task, where an upgrade could repeat or misattribute work.
+
+    The run is to go on from the row with the key `resumed`, so the choices above that stand.
+    """
+    postponed = yield from postponed_rows(view)
+    planner, after = _Planner(view, difference, postponed, resumed), view.run.superseded_through
     while rows := (yield NeedPage(after, SLICE)):
         scratch = view.scratch()
         rows = [view.rows.get(stored.task.key) or stored for stored in rows]
@@ -52,11 +70,20 @@ def plan_upgrade(view: RunView, difference: Difference) -> Query[Plan]:
     return planner.finish()
 
 
+def postponed_rows(view: RunView) -> Query[set[str]]:
+    """What the latest plan has postponed."""
+    if not view.run.versions:
+        return set()
+    return (yield from view.decoded_note(POSTPONED_NOTE, set[str])) or set()
+
+
 class _Planner:
-    def __init__(self, view: RunView, difference: Difference) -> None:
+    def __init__(
+        self, view: RunView, difference: Difference, postponed: set[str], resumed: str
+    ) -> None:
         self._blueprint = view.blueprint
         self._is_open = view.run.status in OPEN_RUN
-        self._difference = difference
+        self._difference, self._postponed, self._resumed = difference, postponed, resumed
         self._plan = Plan()
         self._choices: dict[Place, _Choice] = {}
 
@@ -71,10 +98,11 @@ class _Planner:
         matters = _has_worked(row) or (
             task.task_type == types.SET_VARIABLE and node.id not in difference.gone
         )
-        if why and matters and (yield from self._is_live(view, node, task.place, depth)):
+        if why and matters and (yield from self._next_visit(view, node, task.place, depth)):
             raise _refusal(row, why, "Keep that task as it was, and add a new one after it.")
         for choice in self._choices_above(node, task.place):
-            if _has_worked(row) or (not sealed and task.kind in (TaskKind.TRY, TaskKind.CHILD)):
+            is_under_way = not sealed and task.kind in (TaskKind.TRY, TaskKind.CHILD)
+            if _has_worked(row) or is_under_way or task.key == self._resumed:
                 choice.worked, choice.under = row, []
             elif not choice.worked:
                 choice.under.append(row)
@@ -82,20 +110,24 @@ class _Planner:
             yield from self._drop(view, node, row)
             return
         self._plan.kept_nodes.add(node.id)
-        if task.place.child is None and (yield from self._is_outdated(view, node, row)):
-            if task.kind in (TaskKind.SWITCH, TaskKind.FORK):
-                self._choices[task.place] = _Choice(row)
-            elif task.kind in _LOOPS:
-                # A worker may take a task of an open one at any moment.
-                self._choices[task.place] = _Choice(row, worked=None if sealed else row)
-            else:
-                self._redo(row)
+        if task.place.child is not None or not self._is_outdated(node, row):
+            return
+        visit = yield from self._next_visit(view, node, task.place, len(node.scopes))
+        if visit is _Visit.ON_RETRY:
+            self._plan.postponed.add(task.key)
+        if visit and task.kind in (TaskKind.SWITCH, TaskKind.FORK):
+            self._choices[task.place] = _Choice(row, visit)
+        elif visit and task.kind in _LOOPS:
+            # A worker may take a task of an open one at any moment.
+            self._choices[task.place] = _Choice(row, visit, worked=None if sealed else row)
+        elif visit is _Visit.NOW:
+            self._redo(row)
 
     def finish(self) -> Plan:
         for place, choice in self._choices.items():
             ref = choice.row.task.ref
             if not choice.worked:
-                for row in (choice.row, *choice.under):
+                for row in (choice.row, *choice.under) if choice.visit is _Visit.NOW else ():
                     self._redo(row)
             elif place.node in self._difference.relisted:
                 why = f"the new version gives {ref!r} another list"
@@ -114,7 +146,7 @@ class _Planner:
         if row.task.task_type == types.SET_VARIABLE:
             nodes, gone = self._blueprint.nodes, self._difference.gone
             depth = sum(nodes[index].id not in gone for index in node.scopes)
-            if (yield from self._is_live(view, node, row.task.place, depth)):
+            if (yield from self._next_visit(view, node, row.task.place, depth)) is _Visit.NOW:
                 self._redo(row)
         if row.sealed:
             return
@@ -134,37 +166,42 @@ class _Planner:
             index = above.parent
         return found
 
-    def _is_outdated(self, view: RunView, node: Node, row: TaskRow) -> Query[bool]:
+    def _is_outdated(self, node: Node, row: TaskRow) -> bool:
         if row.status is TaskStatus.SKIPPED or (
             row.task.kind in _LOOPS and row.status in SUCCESSFUL
         ):
             return False
         is_unbegun = not row.sealed and row.task.kind in (TaskKind.WORKER, TaskKind.WAIT)
         is_remade = is_unbegun and not _has_worked(row) and node.id in self._difference.changed
-        if not (is_remade or node.id in self._difference.stale):
-            return False
-        return (yield from self._is_live(view, node, row.task.place, len(node.scopes)))
+        return is_remade or node.id in self._difference.stale or row.task.key in self._postponed
 
-    def _is_live(self, view: RunView, node: Node, place: Place, depth: int) -> Query[bool]:
-        """Whether a replay would go into its scopes, this far down."""
+    def _next_visit(self, view: RunView, node: Node, place: Place, depth: int) -> Query[_Visit]:
+        """When a replay would go into its scopes, this far down."""
+        run, needs_retry = view.run, False
         for level in range(depth):
             at, number = self._blueprint.owner_of(place, level), place.rounds[level]
             owner, kind = (yield from view.latest_at(at)), self._blueprint.node(at)
-            if not owner or owner.status in SUCCESSFUL or (owner.sealed and self._is_open):
-                return False
+            if not owner or owner.status in SUCCESSFUL:
+                return _Visit.NEVER
+            # The latest retry has yet to reach a scope that ended before it.
+            needs_retry |= bool(owner.sealed and owner.sealed.ended_at > run.reopened_at)
             if kind.type == types.DO_WHILE and (yield from view.rounds(at)).number != number:
-                return False
+                return _Visit.NEVER
             if kind.type == types.FOR_EACH:
                 item = yield from view.scope(Place(at.node, at.rounds, number))
-                is_tolerated = item.failure and item.reopen_count == view.run.reopen_count
-                if item.has_succeeded or (is_tolerated and self._is_open):
-                    return False
+                if item.has_succeeded:
+                    return _Visit.NEVER
+                needs_retry |= bool(item.failure) and item.reopen_count == run.reopen_count
             if kind.type == types.TRY:
-                trial = yield from view.trial(at)
-                stage = trial.stage if self._is_open else trial.stage_to_resume
-                if stage is not stage_of(kind, node.within[level]) or trial.passes[stage] != number:
-                    return False
-        return True
+                trial, stage = (yield from view.trial(at)), stage_of(kind, node.within[level])
+                is_in_it = not owner.sealed and trial.stage is stage
+                if trial.passes[stage] != number or not (
+                    is_in_it or trial.stage_to_resume is stage
+                ):
+                    return _Visit.NEVER
+                needs_retry |= not (is_in_it or owner.sealed)
+        # A run that has ended goes on only by a retry.
+        return _Visit.ON_RETRY if needs_retry and self._is_open else _Visit.NOW
 
     def _check_not_stopping(self, view: RunView, row: TaskRow) -> Query[None]:
         place, kind = row.task.place, row.task.kind

@@ -116,6 +116,8 @@ class Rewind(Struct, array_like=True):
     repeats_variables: bool = False
     # The scopes have no counts yet.
     recounts: bool = False
+    # The keys of the rows that an earlier upgrade has left to be made again now.
+    outdated: set[str] = set()
 
 
 class BufferedSignal(Struct, array_like=True):

@@ -459,3 +459,114 @@
     - upgrade: {tasks: [{ref: r, type: RACE, forkTasks: [[charge, *beside_a_child, *both], [other]]}]}
       refused: "'s' is under way, and it is being canceled"
     - {complete: undo, withdrawn: [other], status: FAILED}
+
+- name: an item that had failed before the upgrade is computed again when a retry resumes it
+  tasks:
+    - &one_may_fail
+      ref: e
+      type: FOR_EACH
+      items: [1, 2]
+      toleratedFailures: 1
+      itemVariables: [v]
+      loopOver:
+        - charge
+        - {ref: s, type: SET_VARIABLE, in: {v: wrong}}
+        - &ship {ref: ship, in: {v: "${workflow.variables.v}"}}
+  steps:
+    - {queued: [charge__1, charge__2]}
+    - {complete: charge__1 charge__2, queued: [ship__1, ship__2]}
+    - {fail: ship__1}
+    - upgrade:
+        tasks:
+          - &corrected
+            <<: *one_may_fail
+            loopOver: [charge, {ref: s, type: SET_VARIABLE, in: {v: right}}, *ship]
+    - {upgrade: {tasks: [*corrected, last]}}
+    - {fail: ship__2, status: FAILED}
+    - {do: retry, queued: {ship__1: {v: right}, ship__2: {v: right}}}
+    - {complete: ship__1 ship__2, queued: [last]}
+
+- name: a failed item chooses its case again when a retry resumes it
+  tasks:
+    - <<: *one_may_fail
+      loopOver: [{ref: s, type: SWITCH, in: {value: x}, cases: &post_or_van {x: [post], y: [van]}}]
+      maxConcurrency: 1
+  steps:
+    - {queued: [post__1]}
+    - {fail: post__1, queued: [post__2]}
+    - upgrade:
+        tasks:
+          - <<: *one_may_fail
+            loopOver: [{ref: s, type: SWITCH, in: {value: y}, cases: *post_or_van}]
+      withdrawn: [post__2]
+      queued: [van__2]
+    - {fail: van__2, status: FAILED}
+    - {do: retry, queued: [van__1, van__2]}
+    - {complete: van__1 van__2, status: COMPLETED}
+
+- name: a failed item keeps its results if the retry does not resume it
+  tasks:
+    - {<<: *one_may_fail, itemVariables: []}
+    - {ref: last, in: {v: "${workflow.variables.v}"}}
+  steps:
+    - {queued: [charge__1, charge__2]}
+    - {complete: charge__1, queued: [ship__1]}
+    - {fail: ship__1}
+    - upgrade:
+        tasks:
+          - <<: *one_may_fail
+            itemVariables: []
+            loopOver: [charge, {ref: s, type: SET_VARIABLE, in: {w: right}}, *ship]
+          - last
+      variables: {v: wrong}
+    - {complete: charge__2, queued: [ship__2]}
+    - {complete: ship__2, queued: [last]}
+    - {fail: last, status: FAILED}
+    - {do: retry, queued: [last], variables: {v: wrong, w: right}}
+
+- name: a scope that waits for its turn after a retry is computed again
+  tasks:
+    - <<: *one_may_fail
+      maxConcurrency: 1
+      loopOver: [{ref: t, type: TRY, tryTasks: [{ref: s, type: SET_VARIABLE, in: {v: wrong}}, *ship]}]
+  steps:
+    - {queued: [ship__1]}
+    - {fail: ship__1, queued: [ship__2]}
+    - {fail: ship__2, status: FAILED}
+    - {do: retry, queued: [ship__1]}
+    - upgrade:
+        tasks:
+          - <<: *one_may_fail
+            maxConcurrency: 1
+            loopOver: [{ref: t, type: TRY, tryTasks: [{ref: s, type: SET_VARIABLE, in: {v: right}}, *ship]}]
+    - {complete: ship__1, queued: {ship__2: {v: right}}}
+
+- name: a task that has run in a failed item keeps its ref, since a retry would repeat it
+  tasks: [{<<: *one_may_fail, loopOver: [charge, ship]}]
+  steps:
+    - {queued: [charge__1, charge__2]}
+    - {complete: charge__1, queued: [ship__1]}
+    - {fail: ship__1}
+    - upgrade: {tasks: [{<<: *one_may_fail, loopOver: [{ref: pay, name: charge}, ship]}]}
+      refused: "'charge__1' has run"
+
+- name: a rerun computes a failed item again too, but keeps the case that it is from
+  tasks:
+    - <<: *one_may_fail
+      items: [1, 2, 3]
+      toleratedFailures: 2
+      loopOver: [{ref: s, type: SWITCH, in: {value: x}, cases: *post_or_van}]
+  steps:
+    - {queued: [post__1, post__2, post__3]}
+    - {fail: post__1 post__2}
+    - upgrade:
+        tasks:
+          - <<: *one_may_fail
+            items: [1, 2, 3]
+            toleratedFailures: 2
+            loopOver: [{ref: s, type: SWITCH, in: {value: y}, cases: *post_or_van}]
+      withdrawn: [post__3]
+      queued: [van__3]
+    - {fail: van__3, status: FAILED}
+    - {rerun: post__2, queued: [van__1, post__2, van__3]}
+    - {complete: van__1 post__2 van__3, status: COMPLETED}

@@ -5,7 +5,7 @@ from stretto_evaluator.decider import variables
 from stretto_evaluator.decider.draft import Draft
 from stretto_evaluator.decider.lifecycle.run_input import accept_input
 from stretto_evaluator.decider.operators import child
-from stretto_evaluator.decider.rerun import replay
+from stretto_evaluator.decider.rerun import replay, upgrading
 from stretto_evaluator.decider.skipping import is_early
 from stretto_evaluator.decider.state import Enter, Repeat, Rewind
 from stretto_model.definition.definitions import DO_WHILE, FOR_EACH, RACE, TRY
@@ -48,10 +48,18 @@ def retry(draft: Draft, command: Retry) -> Query[bool]:
         return False
     if not can_retry(draft):
         raise WrongState(f"The workflow {draft.key.id} has nothing to retry. Restart or rerun it.")
+    state, plan = draft.state, (yield from upgrading.catch_up(draft, command.for_child))
     _reopen(draft)
-    draft.state.resumes_children = command.resume_children
-    draft.state.replaces_rows = bool(command.for_child)
-    if not draft.state.rewind:
+    state.resumes_children, state.replaces_rows = command.resume_children, bool(command.for_child)
+    if plan.redone:
+        draft.run.generation, state.last_key = draft.run.generation + 1, ""
+        draft.clear_agenda()
+        state.rewind = Rewind(
+            draft.run.superseded_through,
+            repeats_variables=plan.redoes_variables,
+            outdated=plan.redone,
+        )
+    elif not state.rewind:
         replay.begin(draft)
     return True
 
@@ -83,6 +91,7 @@ def rerun(draft: Draft, command: Rerun) -> Query[None]:
             "has canceled or cleaned up. Rerun from that task instead."
         )
     yield from _take_changes(draft, command)
+    outdated = (yield from upgrading.catch_up(draft, command.key)).redone
     _reopen(draft)
     draft.run.generation, state.replaces_rows = draft.run.generation + 1, True
     # Rewinding finds both again, among the rows that stay.
@@ -90,7 +99,11 @@ def rerun(draft: Draft, command: Rerun) -> Query[None]:
     yield from _turn_scopes_back(draft, target)
     draft.clear_agenda()
     state.rewind = Rewind(
-        draft.run.superseded_through, target, command.attach, repeats_variables=True
+        draft.run.superseded_through,
+        target,
+        command.attach,
+        repeats_variables=True,
+        outdated=outdated,
     )
     state.repeat = None if command.attach else Repeat(target, command.key)
     if not command.attach:

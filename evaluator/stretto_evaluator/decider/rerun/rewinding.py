@@ -65,13 +65,14 @@ def _rewind_row(draft: Draft, job: Rewind, row: TaskRow) -> Query[None]:
         yield from variables.repeat(draft, row)
     elif job.repeats_variables and is_known and task.kind is TaskKind.TRY and not task.attempt:
         yield from variables.renew_snapshot(draft, task)
-    if is_known and (job.target or (job.upgrade and task.place.node not in job.upgrade.gone)):
+    stays = task.place.node not in job.upgrade.gone if job.upgrade else job.target or job.outdated
+    if is_known and stays:
         _remember(draft, row)
 
 
 def _fate(draft: Draft, job: Rewind, row: TaskRow) -> Fate:
     task = row.task
-    if job.upgrade and task.key in job.upgrade.redone:
+    if task.key in (job.upgrade.redone if job.upgrade else job.outdated):
         # A worker may have taken it since the upgrade was planned.
         has_begun = task.kind in (TaskKind.WORKER, TaskKind.WAIT) and (row.result or row.progress)
         return Fate.KEPT if has_begun and not row.sealed else Fate.SUPERSEDED

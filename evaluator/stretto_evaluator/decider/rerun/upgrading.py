@@ -1,6 +1,9 @@
 """Moves a run to another version: its rows are rewound under the old one, and replayed."""
 
-from stretto_blueprint.upgrade_plans import being_canceled, plan_upgrade
+from msgspec import msgpack
+
+from stretto_blueprint.notes import POSTPONED_NOTE
+from stretto_blueprint.upgrade_plans import Plan, being_canceled, plan_upgrade, postponed_rows
 from stretto_evaluator.decider.draft import Draft
 from stretto_evaluator.decider.lifecycle.run_input import fill_in_defaults
 from stretto_evaluator.decider.masks import hide
@@ -10,6 +13,7 @@ from stretto_model.run.commands import Upgrade
 from stretto_model.run.keys import Place
 from stretto_model.run.statuses import OPEN_RUN
 from stretto_model.run.steps import Query
+from stretto_model.run.upgrades import Difference
 
 
 def upgrade(draft: Draft, command: Upgrade) -> Query[None]:
@@ -18,7 +22,7 @@ def upgrade(draft: Draft, command: Upgrade) -> Query[None]:
         raise WrongState(f"The workflow {draft.key.id} has just changed version. Try again.")
     if run.status in OPEN_RUN:
         yield from _check_not_unwinding(draft)
-    plan = yield from plan_upgrade(draft, command.difference)
+    plan = yield from _plan(draft, command.difference)
     # Rewinding finds the last task again, among the rows that stay.
     state.total_tasks, state.last_key = state.total_tasks - blueprint.work_count, ""
     state.rewind = Rewind(
@@ -34,6 +38,23 @@ def upgrade(draft: Draft, command: Upgrade) -> Query[None]:
         repeats_variables=plan.redoes_variables,
     )
     hide(draft, command.masked_fields)
+
+
+def catch_up(draft: Draft, resumed: str) -> Query[Plan]:
+    """Plans what an upgrade has postponed, for an ended run that is about to be reopened."""
+    if draft.state.rewind or not (yield from postponed_rows(draft)):
+        return Plan()
+    plan = yield from _plan(draft, Difference(), resumed)
+    if plan.redone:
+        draft.state.upgraded_through = draft.state.rows
+    return plan
+
+
+def _plan(draft: Draft, difference: Difference, resumed: str = "") -> Query[Plan]:
+    plan = yield from plan_upgrade(draft, difference, resumed)
+    if plan.postponed != (yield from postponed_rows(draft)):
+        draft.write_note(POSTPONED_NOTE, msgpack.encode(sorted(plan.postponed)))
+    return plan
 
 
 def _check_not_unwinding(draft: Draft) -> Query[None]:

@@ -68,11 +68,13 @@ async def check_erased(cluster):
 
 
 def leftovers(cluster, namespaces):
-    """What the queues hold, and the logs that are not filed and trimmed to their ends."""
+    """What the queues and workers hold, and the logs that are not wholly filed and trimmed."""
     redis, cells, left = cluster.redis, cluster.cells, []
     for shard in redis.exchange.shards:
         left += [*shard.taken.values(), *(each for lane in shard.lanes.values() for each in lane)]
     left += [f"the timer {each}" for each in redis.exchange.timers._due]
+    # Nothing tells a polling worker to stop, and its late result is one more entry.
+    left += [role.name for role in cluster.workers if role.program and role.program.is_busy]
     for namespace in namespaces:
         queues = redis.serve("", TASKS, "depths", [namespace])
         left += [f"{namespace}: {q}" for q in queues if q.ready or q.delayed or q.running]

@@ -42,12 +42,19 @@ class Worker:
         self._task_type = task_type
         self._playbook = cluster.playbooks[namespace]
         self._running = {}
+        # These last until their results are answered.
+        self._jobs = []
+
+    @property
+    def is_busy(self):
+        return not all(job.done() for job in self._jobs)
 
     def _begin(self, job):
         self._world.note("got", job.address, job.token)
         self._stop(job.address.id)
         work = asyncio.create_task(self._world.guard(lambda: self._work(job)))
         self._running[job.address.id] = work
+        self._jobs.append(work)
 
     def _stop(self, task_id):
         if work := self._running.pop(task_id, None):

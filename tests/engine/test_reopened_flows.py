@@ -2,8 +2,8 @@
 
 import pytest
 
-from support.flows import flow, fork, join, loop, noop, once, simple, switch, typed
-from support.outcomes import attempts, failure, until_history
+from support.flows import flow, fork, join, loop, noop, once, simple, sub, switch, typed
+from support.outcomes import attempts, child_of, failure, until_history
 from support.stage import history
 
 LENIENT = once(simple("lenient", permissive=True))
@@ -79,3 +79,28 @@ async def test_a_task_that_is_to_be_rerun_can_be_skipped_while_the_run_waits_at_
 
     await run.result()
     assert await history(run) == {"a": ["SKIPPED"]}
+
+
+@pytest.mark.parametrize("verb", ["terminate", "cancel"])
+@pytest.mark.parametrize("parent_first", [False, True])
+async def test_a_parent_that_ends_at_its_gate_stops_its_retried_child(stage, verb, parent_first):
+    limit = {"rateLimitKey": "key", "concurrentExecLimit": 1}
+    await stage.client.register(flow(once(simple("a")), name="child"))
+    run = await stage.start(flow(sub("call", "child"), rateLimitConfig=limit))
+    child = await child_of(stage, run, "call")
+    await stage.work("a", status="FAILED")
+    await failure(run)
+    await stage.client.start("flow")
+    other = await stage.take("a")
+    if parent_first:
+        await run.retry()
+    await child.retry()
+
+    await getattr(run, verb)()
+
+    await failure(run)
+    assert (await child.info()).status == "TERMINATED"
+    await stage.report(other)
+    await run.retry()
+    await stage.work("a")
+    await run.result()

@@ -67,6 +67,8 @@ def work(draft: Draft, *, with_output: bool) -> Query[None]:
         elif state.run.status not in OPEN_RUN:
             return
         elif state.ending and not state.open_rows:
+            if state.rejoining and not (yield from replay.stop_rejoining(draft)):
+                return
             if state.stragglers and stragglers.hold_end(draft):
                 return
             yield from ending.close(draft, with_output=with_output)

@@ -104,6 +104,7 @@ def _apply(draft: Draft, command: Command) -> Query[bool]:
     if draft.run.archived_in and not isinstance(command, asks.Delete):
         return _refuse_archived(draft, command)
     if isinstance(command, asks.Retry) and command.for_child and not (has_ended or state.ending):
+        yield from reopening.expect_child(draft, command.for_child)
         return False
     if state.ending and state.ending.continues and isinstance(command, asks.Pause | asks.Resume):
         state.ending.pauses_successor = isinstance(command, asks.Pause)

@@ -234,6 +234,8 @@ class RunState(Struct, array_like=True, omit_defaults=True):
     stragglers: dict[str, int] = {}
     # It waits to hear that no later run reads its signals. See `lending`.
     is_recalling: bool = False
+    # The keys of sealed rows whose sub-workflows were reopened, until the replay comes to them.
+    rejoining: list[str] = []
 
 
 class _RunBeginning(Struct, array_like=True, gc=False):

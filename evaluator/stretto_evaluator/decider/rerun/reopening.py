@@ -51,6 +51,7 @@ def retry(draft: Draft, command: Retry) -> Query[bool]:
     state, plan = draft.state, (yield from upgrading.catch_up(draft, command.for_child))
     _reopen(draft)
     state.resumes_children, state.replaces_rows = command.resume_children, bool(command.for_child)
+    state.rejoining = [command.for_child] if command.for_child else []
     if plan.redone:
         draft.run.generation, state.last_key = draft.run.generation + 1, ""
         draft.clear_agenda()
@@ -62,6 +63,14 @@ def retry(draft: Draft, command: Retry) -> Query[bool]:
     elif not state.rewind:
         replay.begin(draft)
     return True
+
+
+def expect_child(draft: Draft, key: str) -> Query[None]:
+    """Notes a sub-workflow that was reopened after its parent, whose replay has yet to reach it."""
+    state, row = draft.state, (yield from draft.row(key))
+    is_due = row and replay.awaits_retry(draft, row) and key not in state.rejoining
+    if is_due and (yield from _failed_by_child(draft, key)):
+        state.rejoining.append(key)
 
 
 def can_retry(draft: Draft) -> bool:

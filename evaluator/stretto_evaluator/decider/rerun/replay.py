@@ -17,7 +17,7 @@ from stretto_evaluator.decider.state import Enter, Recheck, Redo, ScanOpen
 from stretto_model.definition.definitions import ENDING_TYPES, SUB_WORKFLOW
 from stretto_model.run.keys import Place
 from stretto_model.run.records import WORK, Run, TaskKind, TaskRow
-from stretto_model.run.statuses import OPEN_RUN, SUCCESSFUL, TaskStatus
+from stretto_model.run.statuses import OPEN_RUN, SUCCESSFUL, TaskStatus, WorkflowStatus
 from stretto_model.run.steps import Query
 
 RERUN_INPUT_NOTE = "rerun"
@@ -60,6 +60,8 @@ def adopt(draft: Draft, row: TaskRow) -> Query[None]:
             yield from end_again(draft, row)
         yield from carry_on(draft, row, follows=True, is_stopping=False)
         return
+    if task.key in draft.state.rejoining:
+        draft.state.rejoining.remove(task.key)
     goes_on = task.followed or (sealed is not None and not sealed.held_back)
     if goes_on and task.place.child is None:
         follow(draft, row)
@@ -133,6 +135,30 @@ def retry_left_behind(draft: Draft, job: Redo) -> Query[None]:
                 )
             mark_retried(draft, row)
             yield from attempts.again(draft, row)
+
+
+def stop_rejoining(draft: Draft) -> Query[bool]:
+    """Stops the reopened sub-workflows that an ending has kept the replay from reaching.
+
+    Gives whether all of them have ended.
+    """
+    state, ending = draft.state, draft.state.ending
+    assert ending is not None
+    # A run that completes has gone past their tasks, and so leaves them to themselves.
+    keys = [] if ending.status is WorkflowStatus.COMPLETED else state.rejoining
+    yield from draft.load(keys)
+    rows, state.rejoining = [draft.rows[key] for key in keys], []
+    yield from child.load(draft, rows)
+    for row in rows:
+        assert row is not None and row.sealed is not None
+        outcome = yield from child.stop(draft, row, f"Its parent ended as {ending.status}.")
+        if outcome is None:
+            state.rejoining.append(row.task.key)
+        elif outcome.status is not TaskStatus.COMPLETED:
+            # The next retry must not take this end for news.
+            seen = outcome.child_reopen_count
+            draft.seal(row, structs.replace(row.sealed, child_reopen_count=seen))
+    return not state.rejoining
 
 
 def _rejoin(draft: Draft, row: TaskRow) -> Query[bool]:

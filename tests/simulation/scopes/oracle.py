@@ -125,7 +125,7 @@ class _ScopeReading(Reading):
                 self.require(is_reopened, node, "ran its body again after its clean-up")
                 continue
             name, raised = attempt.sealed.error.name, self._read_body(node, attempt).errors
-            rule = self._rule_for(node, name, attempt, used)
+            rule = self._rule_for(node, name, self._turn_of(attempt), used)
             self.require(name in raised and rule, node, f"tried again after {name}, of {raised}")
             used[rule] += 1
         # The run went on after those tries, so no task of theirs has ended it for good.
@@ -145,7 +145,11 @@ class _ScopeReading(Reading):
         body = self._read_body(node, attempt)
         passes = {part: n for part, n in self._passes(attempt).items() if part != BODY}
         results, names = {None: body.result} if body.is_well else {}, set()
-        caught = {name for name in body.errors if not self._rule_for(node, name, attempt, used)}
+        # The body's own rows do not tell when it ended: a deadline can pass before it has any.
+        inside = passes_of(self._chronicle, attempt)
+        ended = min((inside[number][0].born for number in passes.values()), default=attempt.last)
+        turn = self._chronicle.turn_at(ended)
+        caught = {name for name in body.errors if not self._rule_for(node, name, turn, used)}
         for name in caught:
             if (position := _first_match(node["catch"], name)) is None:
                 names.add(name)
@@ -239,11 +243,10 @@ class _ScopeReading(Reading):
         passes = passes_of(self._chronicle, attempt).values()
         return any(does_work(lives) and part_of(attempt, lives) != BODY for lives in passes)
 
-    def _rule_for(self, node, name, attempt, used):
+    def _rule_for(self, node, name, turn, used):
         """The rule that has it try again, if one does. Each retry of the run counts afresh."""
         position = _first_match(node.get("retry", ()), name)
-        body = self._chronicle.inside(*attempt.key[:2]).get(self._passes(attempt).get(BODY))
-        rule = position, self._chronicle.turn_at(last_moment(body or [attempt]))
+        rule = position, turn
         has_more = position is not None and used[rule] < node["retry"][position]["retryCount"]
         return rule if has_more else None
 

@@ -152,6 +152,25 @@
     - {complete: d, queued: [e]}
     - {complete: e, status: COMPLETED}
 
+- name: a join passes on that a permissive task was canceled
+  tasks:
+    - ref: t
+      type: TRY
+      tryTasks:
+        - ref: f
+          type: FORK_JOIN
+          forkTasks:
+            - - ref: s
+                permissive: true
+                child: [{ref: end, type: TERMINATE, in: {terminationStatus: TERMINATED}}]
+            - [a]
+        - {ref: j, type: JOIN, joinOn: [s, a]}
+      catch: [{errors: [TaskCanceled], tasks: [mend]}, {tasks: [wrong]}]
+  steps:
+    - {queued: [a], rows: {s: CANCELED}}
+    - {complete: a, queued: [mend], rows: {j: FAILED}}
+    - {complete: mend, status: COMPLETED}
+
 - name: a TERMINATE task leaves through what always runs, and is not caught
   tasks:
     - ref: t

@@ -6,6 +6,7 @@ from stretto_evaluator.decider.outcomes import conclude, expected_by
 from stretto_evaluator.decider.rerun.replay import awaits_retry
 from stretto_evaluator.decider.stopping import unplaced
 from stretto_model.errors import InvalidArgument
+from stretto_model.run.failures import TASK_CANCELED, Error
 from stretto_model.run.keys import Place
 from stretto_model.run.records import Outcome, TaskKind, TaskRow
 from stretto_model.run.statuses import SUCCESSFUL, TaskStatus
@@ -41,7 +42,8 @@ def _tallied(draft: Draft, place: Place) -> Query[Outcome | None]:
             TaskStatus.FAILED, draft.now, reason=tally.first_failure, error=tally.first_error
         )
     if tally.canceled:
-        return Outcome(TaskStatus.FAILED, draft.now, reason="A task that it names was canceled.")
+        error = Error(TASK_CANCELED, "A task that it names was canceled.")
+        return Outcome(TaskStatus.FAILED, draft.now, reason=error.message, error=error)
     status = TaskStatus.COMPLETED_WITH_ERRORS if tally.with_errors else TaskStatus.COMPLETED
     return Outcome(status, draft.now)
 

@@ -93,6 +93,7 @@ async def _play(world, counts, kind, scoped):
     await _until_ended(
         cluster, _begin(world, {each.key: each.check_the_end for each in latecomers})
     )
+    await _until_errands_have_ended(cluster)
 
     # The audit's leap of the clock makes timers late, which is a fault, so this comes before it.
     await asyncio.sleep(0 if faults else 2 * PATROL_PAUSE_SECONDS)
@@ -141,6 +142,15 @@ async def _until_ended(cluster, playing):
     if stuck := [key for key, client in playing.items() if not client.done()]:
         left = audit.leftovers(cluster, sorted({key.namespace for key in stuck}))
         cluster.world.fail(f"These never ended: {stuck}. Queued: {left}")
+
+
+async def _until_errands_have_ended(cluster):
+    """No client waits for them, and one whose task was lost needs a patrol."""
+    for _ in range(_RECOVERY_SECONDS):
+        runs = (cluster.ledger.history.latest(key, "record") for key in cluster.errands)
+        if all(run and run.ended_at for run in runs):
+            return
+        await asyncio.sleep(1)
 
 
 def _hire(cluster, namespaces, task_type):

@@ -125,3 +125,40 @@
     - {fail: release, status: FAILED}
     - {do: retry, queued: [release]}
     - {complete: release, status: COMPLETED}
+
+- name: a TRY that was canceled between two tries begins a whole new one each time
+  tasks:
+    - ref: t
+      type: TRY
+      retry: [{retryDelaySeconds: 60}]
+      tryTasks: [a, b]
+      finallyTasks: [{ref: z, type: NOOP}]
+  steps:
+    - {queued: [a]}
+    - {fail: a}
+    - {cancel: "", status: TERMINATED}
+    - {do: retry, queued: [a]}
+    - {complete: a, queued: [b]}
+    - {fail: b}
+    - {cancel: "", status: TERMINATED}
+    - {do: retry, queued: [a]}
+    - {complete: a, queued: [b]}
+    - {complete: b, status: COMPLETED}
+
+- name: a retry between two tries undoes only what the clean-up had set
+  tasks:
+    - &before_tries {ref: first, type: SET_VARIABLE, in: {v: first}}
+    - {ref: dropped, type: SET_VARIABLE, in: {v: dropped}}
+    - &between_tries
+      ref: t
+      type: TRY
+      retry: [{retryDelaySeconds: 60}]
+      tryTasks: [a, {ref: s, type: SET_VARIABLE, in: {v: body}}, b]
+      finallyTasks: [{ref: z, type: SET_VARIABLE, in: {v: finally}}]
+  steps:
+    - {queued: [a]}
+    - {complete: a, queued: [b]}
+    - {fail: b}
+    - {cancel: "", status: TERMINATED, variables: {v: finally}}
+    - {do: retry, queued: [a], variables: {v: body}}
+    - {upgrade: {tasks: [*before_tries, *between_tries]}, variables: {v: body}}

@@ -45,7 +45,9 @@ def _resume(draft: Draft, row: TaskRow) -> Query[None]:
             trial.failure = None
         if stage is Stage.BODY and trial.stage is not Stage.BODY:
             yield from variables.restore(draft, place, trial.after_body)
-            trial.undone.append((trial.passes[Stage.BODY] + 1, trial.last_pass))
+            body, *later = trial.passes
+            first = body + 1 if body else min(filter(None, later))
+            trial.undone.append((first, trial.last_pass))
         trial.clean_up_failure = None
         if stage is Stage.FINALLY and trial.left_by:
             yield from replay.end_again(draft, (yield from draft.row(trial.left_by)))
@@ -60,7 +62,8 @@ def _resume(draft: Draft, row: TaskRow) -> Query[None]:
     elif trial.is_delayed and trial.wake_at:
         yield from _review(draft, row)
     else:
-        yield from _begin(draft, row, trial, stage, replays=not trial.is_delayed)
+        # A try that was stopped during its delay has no pass to replay.
+        yield from _begin(draft, row, trial, stage, replays=bool(trial.passes[stage]))
 
 
 def _review(draft: Draft, row: TaskRow) -> Query[None]:

@@ -109,6 +109,18 @@ class Chronicle:
                 found.setdefault(number, []).append(life)
         return dict(sorted(found.items()))
 
+    def held_by(self, owner):
+        """As `inside`, for one scope. An upgrade can replace it with another in its place."""
+        firsts = [
+            life.task.seq for life in self.lives if life.key == owner.key and not life.task.attempt
+        ]
+        ours = bisect_right(firsts, owner.task.seq)
+        found = {
+            number: [life for life in lives if bisect_right(firsts, life.task.seq) == ours]
+            for number, lives in self.inside(*owner.key[:2]).items()
+        }
+        return {number: lives for number, lives in found.items() if lives}
+
 
 def _time_of(seal):
     return seal and seal.ended_at

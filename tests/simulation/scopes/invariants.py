@@ -24,7 +24,7 @@ def violations(chronicle, was_terminated):
     for life in chronicle.lives:
         kind = life.node.get("type")
         if kind in SCOPES:
-            inside = chronicle.inside(*life.key[:2])
+            inside = chronicle.held_by(life)
             yield from _ends_after_its_tasks(life, inside, ends_at_once)
             if kind == "FOR_EACH":
                 yield from _keeps_its_window(chronicle, life, inside)
@@ -37,7 +37,7 @@ def passes_of(chronicle, attempt):
     """The rows of each pass that belongs to one attempt of a TRY, in order."""
     later = (each.task.seq for each in chronicle.lives if each.key == attempt.key)
     end = min((seq for seq in later if seq > attempt.task.seq), default=inf)
-    inside = chronicle.inside(*attempt.key[:2])
+    inside = chronicle.held_by(attempt)
     return {n: lives for n, lives in inside.items() if attempt.task.seq < lives[0].task.seq < end}
 
 

@@ -113,11 +113,11 @@ class _ScopeReading(Reading):
 
     def attempt(self, node, input):
         *earlier, last = (life for life in self._chronicle.lives if life.key == self._key(node))
+        # Any before those belong to a TRY that an upgrade has set aside.
+        earlier = earlier[len(earlier) - last.task.attempt :]
         before, used = dict(self.scope["workflow"]["variables"]), Counter()
         enders = len(self.enders)
         for attempt in earlier:
-            if attempt.sealed.superseded:
-                continue
             if self._is_undone(attempt):
                 self._read_try(node, attempt, used)
                 self._restore(node, before)

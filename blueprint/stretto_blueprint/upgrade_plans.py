@@ -146,7 +146,8 @@ class _Planner:
         if row.task.task_type == types.SET_VARIABLE:
             nodes, gone = self._blueprint.nodes, self._difference.gone
             depth = sum(nodes[index].id not in gone for index in node.scopes)
-            if (yield from self._next_visit(view, node, row.task.place, depth)) is _Visit.NOW:
+            # This cannot wait for a retry, since the new version does not know the row's scopes.
+            if (yield from self._next_visit(view, node, row.task.place, depth)):
                 self._redo(row)
         if row.sealed:
             return

@@ -128,13 +128,23 @@ def repeat(draft: Draft, row: TaskRow) -> Query[None]:
 
 
 def take_back(draft: Draft, row: TaskRow) -> Query[None]:
-    """Unsets those that still have this task's values."""
-    task = row.task
+    """Unsets those that still have this task's values, also where a retry would restore them."""
+    task, blueprint = row.task, draft.blueprint
+    snapshots = []
+    for depth, index in enumerate(blueprint.node(task.place).scopes):
+        if blueprint.nodes[index].type == TRY:
+            snapshots.append(
+                (yield from draft.trial(blueprint.owner_of(task.place, depth))).after_body
+            )
     for name in _assigned_by(row) or _decode_values((yield from blob_refs.resolved(task.input))):
         item = next(_items_declaring(draft, name, task.place), None)
         holder = yield from _holder_to_change(draft, item)
         if name in holder and holder[name].seq in (0, task.seq):
             del holder[name]
+        held = holder.get(name)
+        for kept in snapshots:
+            if (variable := kept.get(name)) and variable.seq == task.seq:
+                kept[name] = held if held and held.seq < task.seq else None
 
 
 def clear(draft: Draft) -> None:

@@ -570,3 +570,47 @@
     - {fail: van__3, status: FAILED}
     - {rerun: post__2, queued: [van__1, post__2, van__3]}
     - {complete: van__1 post__2 van__3, status: COMPLETED}
+
+- name: what a dropped SET_VARIABLE had set in a failed item is undone
+  tasks:
+    - <<: *one_may_fail
+      loopOver:
+        - &set_first {ref: first, type: SET_VARIABLE, in: {v: right}}
+        - {ref: s, type: SET_VARIABLE, in: {v: wrong, shared: wrong}}
+        - charge
+        - *ship
+  steps:
+    - {queued: [charge__1, charge__2]}
+    - {fail: charge__1}
+    - {upgrade: {tasks: [{<<: *one_may_fail, loopOver: [*set_first, charge, *ship]}]}, variables: {}}
+    - {fail: charge__2, status: FAILED}
+    - {do: retry, queued: [charge__1, charge__2]}
+    - {complete: charge__1 charge__2, queued: {ship__1: {v: right}, ship__2: {v: right}}}
+
+- name: a retry that resumes a body does not bring back what a dropped SET_VARIABLE had set
+  tasks:
+    - &sets_twice
+      ref: t
+      type: TRY
+      tryTasks: [*set_first, {ref: s, type: SET_VARIABLE, in: {v: wrong}}, charge, *ship]
+      finallyTasks: [{ref: z, type: SET_VARIABLE, in: {v: finally}}]
+  steps:
+    - {queued: [charge]}
+    - {fail: charge, status: FAILED}
+    - {upgrade: {tasks: [{<<: *sets_twice, tryTasks: [*set_first, charge, *ship]}]}, status: FAILED}
+    - {do: retry, queued: [charge]}
+    - {complete: charge, queued: {ship: {v: right}}}
+
+- name: a SWITCH with no finished task chooses again, though a clean-up in it was cut off
+  tasks:
+    - ref: s
+      type: SWITCH
+      in: {value: x}
+      cases: &try_or_van {x: [{ref: t, type: TRY, tryTasks: [post], finallyTasks: [undo]}], y: [van]}
+  steps:
+    - {queued: [post]}
+    - {fail: post, queued: [undo]}
+    - {terminate: "", withdrawn: [undo], status: TERMINATED}
+    - {upgrade: {tasks: [{ref: s, type: SWITCH, in: {value: y}, cases: *try_or_van}]}, status: TERMINATED}
+    - {do: retry, queued: [van]}
+    - {complete: van, status: COMPLETED}

@@ -23,6 +23,8 @@ class Family:
     # By the key of its task. None if it has not started, or was deleted.
     children: dict = field(default_factory=dict)
     successor: "Family | None" = None
+    # The attempts that a rerun or an upgrade has superseded.
+    set_aside: list = field(default_factory=list)
 
     @property
     def newest(self):
@@ -60,13 +62,11 @@ async def read_family(call, key):
         attempts = await read_attempts(call, key)
     except NotFound:
         return None
-    attempts = [
-        each
-        for each in attempts
-        if each.row.task.seq > details.run.superseded_through
-        and not (each.row.sealed and each.row.sealed.superseded)
-    ]
-    family = Family(key, details.run, json.loads(details.output or "{}"), attempts)
+    family = Family(key, details.run, json.loads(details.output or "{}"), [])
+    for each in attempts:
+        if each.row.task.seq > details.run.superseded_through:
+            is_set_aside = each.row.sealed and each.row.sealed.superseded
+            (family.set_aside if is_set_aside else family.attempts).append(each)
     for task in (each.row.task for each in family.last_attempts):
         if task.task_type == "SUB_WORKFLOW" and task.child_id:
             child = RunKey(key.namespace, task.child_id)

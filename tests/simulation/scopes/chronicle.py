@@ -32,6 +32,8 @@ class Life:
     # Each time that it was opened, with None, or sealed, with the outcome.
     events: list
     sealed: object
+    # When an upgrade set it aside, if one did.
+    set_aside_at: int | None
 
     @property
     def key(self):
@@ -76,7 +78,9 @@ class Chronicle:
                     if _time_of(seal) != _time_of(events[-1][1]):
                         events.append((moment, seal))
                 place = places[refs.setdefault(task.place.node, task.ref)]
-                self.lives.append(Life(task, *place, born, events, seals[-1][1] if seals else None))
+                sealed = seals[-1][1] if seals else None
+                aside = next((at for at, seal in seals if seal and seal.superseded), None)
+                self.lives.append(Life(task, *place, born, events, sealed, aside))
         self.lives.sort(key=lambda life: life.task.seq)
 
     def __iter__(self):

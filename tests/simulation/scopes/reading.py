@@ -131,7 +131,7 @@ class Reading(Walk):
 
     def _visit(self, node, input):
         key, kind = self._key(node), node.get("type", "SIMPLE")
-        if key not in self._attempts:
+        if key not in self._attempts and not self._recall(key):
             return self._stopped()
         self._unread.pop(key, None)
         row = self._row(node)
@@ -148,6 +148,17 @@ class Reading(Walk):
             self.scope[key[0]] = {"output": self._output(node)}
         # A permissive task that is run again does not hold up what had followed it.
         return goes_on or row.task.followed
+
+    def _recall(self, key):
+        """Finds the row that stood here until an upgrade, in a part that has not moved since."""
+        version_at = self._chronicle.version_at
+        for attempt in () if self._is_live else self._family.set_aside:
+            life = self._lives[attempt.row.task.key]
+            stood = version_at(life.born) <= self.version <= version_at(life.set_aside_at)
+            # A sub-workflow that was set aside had not completed, and is no longer in the family.
+            if life.key == key and stood and life.task.kind != "CHILD" and not life.sealed.retried:
+                self._attempts[key] = attempt
+        return key in self._attempts
 
     def _checked_input(self, node, wanted):
         """The row's own. That is the wanted one, unless it was made under an older version."""

@@ -260,7 +260,12 @@ class _ScopeReading(Reading):
     def _may_be_stopped(self, attempt):
         """A TRY that is stopped shows its clean-up's error, since the first is not its own."""
         endings = (moment for moment, run in self._chronicle.records if run.stopping)
-        return bool(attempt.around) or any(attempt.born <= at < attempt.last for at in endings)
+        if attempt.around or any(attempt.born <= at < attempt.last for at in endings):
+            return True
+        # A stop that is over within one entry shows only in that the run ends for another cause.
+        run, sealed = self._chronicle.record_at(attempt.last), attempt.sealed
+        has_failed = sealed.status not in SUCCESSFUL and sealed.error
+        return bool(has_failed and run.error and run.error.key != sealed.error.key)
 
     def _was_stopped(self, node):
         """A scope is also CANCELED when it passes on the error of a child that was."""

@@ -64,7 +64,13 @@ def rpc(
         try:
             guard, caller = admitted.get()
             with OpenCall(guard.calls_of(caller), namespace=caller.namespace):
-                return await answer(self, request, caller.namespace, context)
+                try:
+                    return await answer(self, request, caller.namespace, context)
+                finally:
+                    # From Python 3.13, a task group that fails as it is canceled leaves the
+                    # cancellation pending. gRPC logs a traceback unless it is raised in the call.
+                    if (task := asyncio.current_task()) and task.cancelling():
+                        await asyncio.sleep(0)
         except Exception as error:
             await _abort(context, error)
 

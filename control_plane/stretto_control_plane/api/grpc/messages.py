@@ -11,6 +11,10 @@ from stretto_model.run.remaining import Remaining, WorkCounts, WorkItem
 from stretto_proto.v1 import records_pb2, remaining_pb2
 
 
+def workflow_status(status: str) -> "records_pb2.WorkflowStatus.ValueType":
+    return records_pb2.WorkflowStatus.Value(f"WORKFLOW_STATUS_{status}")
+
+
 def _text(payload: bytes | None) -> str | None:
     return None if payload is None else unwrap_json(payload).decode()
 
@@ -21,7 +25,7 @@ def workflow_message(details: RunDetails) -> records_pb2.Workflow:
         workflow_id=details.key.id,
         name=run.name,
         version=run.version,
-        status=records_pb2.WorkflowStatus.Value(f"WORKFLOW_STATUS_{run.status}"),
+        status=workflow_status(run.status),
         reason=run.reason,
         error_name=run.error.name if run.error else "",
         cleaning_up=run.is_cleaning_up,
@@ -88,7 +92,7 @@ def remaining_message(remaining: Remaining) -> remaining_pb2.Remaining:
     return remaining_pb2.Remaining(
         workflow_id=remaining.workflow_id,
         name=remaining.name,
-        status=records_pb2.WorkflowStatus.Value(f"WORKFLOW_STATUS_{remaining.status}"),
+        status=workflow_status(remaining.status),
         reason=remaining.reason,
         counts=_counts(remaining.counts),
         items=map(_item, remaining.items),

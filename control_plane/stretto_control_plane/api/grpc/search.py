@@ -1,5 +1,6 @@
 """stretto.v1.SearchService."""
 
+from stretto_control_plane.api.grpc.messages import workflow_status
 from stretto_control_plane.plane import ControlPlane
 from stretto_model.limits import DEFAULT_PAGE_SIZE
 from stretto_model.search.hits import Found, H, TaskHit, WorkflowHit
@@ -39,7 +40,7 @@ def _workflow(hit: WorkflowHit) -> pb.WorkflowHit:
         workflow_id=hit.id,
         name=hit.workflow_name,
         version=hit.version,
-        status=records_pb2.WorkflowStatus.Value(f"WORKFLOW_STATUS_{hit.status}"),
+        status=workflow_status(hit.status),
         reason=hit.reason,
         correlation_id=hit.correlation_id,
         priority=hit.priority,

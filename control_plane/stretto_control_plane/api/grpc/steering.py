@@ -4,13 +4,13 @@ from contextlib import suppress
 
 from msgspec import structs
 
+from stretto_control_plane.api.grpc.messages import workflow_status
 from stretto_control_plane.api.grpc.requests import payload, reported_status
 from stretto_control_plane.plane import ControlPlane
 from stretto_control_plane.runs.updates import Update
 from stretto_model.errors import InvalidArgument, StrettoError, Unavailable
 from stretto_model.run.keys import RunKey, run_key
 from stretto_proto.v1 import workflows_pb2 as pb
-from stretto_proto.v1.records_pb2 import WorkflowStatus
 
 Command = (
     pb.PauseWorkflowRequest
@@ -80,7 +80,7 @@ class Steering:
                     # The command was passed on to the newest run of the chain.
                     _, run = await self._waits.newest(key)
                 if run:
-                    outcomes[key].status = WorkflowStatus.Value(f"WORKFLOW_STATUS_{run.status}")
+                    outcomes[key].status = workflow_status(run.status)
                     outcomes[key].cleaning_up = run.is_cleaning_up
 
     async def _perform(self, key: RunKey, request_id: str, command: Command) -> pb.SteeringOutcome:

@@ -7,6 +7,7 @@ from stretto_control_plane.api.grpc.messages import (
     remaining_message,
     task_message,
     workflow_message,
+    workflow_status,
 )
 from stretto_control_plane.api.grpc.requests import dry_run_request, start_request
 from stretto_control_plane.api.grpc.start_stream import StartStream
@@ -15,7 +16,6 @@ from stretto_control_plane.plane import ControlPlane
 from stretto_control_plane.runs.details import RunDetails, TaskDetails
 from stretto_model.run.keys import RunKey, run_key
 from stretto_model.run.statuses import OPEN_RUN
-from stretto_proto.v1 import records_pb2
 from stretto_proto.v1 import workflows_pb2 as pb
 from stretto_proto.v1.workflows_pb2_grpc import WorkflowServiceServicer
 from stretto_serving.calls import Context, require, rpc
@@ -89,7 +89,7 @@ class WorkflowService(WorkflowServiceServicer):
             async for update in updates:
                 await context.write(
                     pb.WatchWorkflowResponse(
-                        status=records_pb2.WorkflowStatus.Value(f"WORKFLOW_STATUS_{update.status}"),
+                        status=workflow_status(update.status),
                         finished_tasks=update.finished_tasks,
                         total_tasks=update.total_tasks,
                     )

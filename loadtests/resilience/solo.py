@@ -47,12 +47,9 @@ def started(folder: Path) -> Iterator[SoloRig]:
 
 async def _kill_twice(blow: Blow) -> None:
     """The second kill falls while the server fills its queues again and its workers return."""
-    server = await blow.victim()
-    server.kill()
-    await asyncio.to_thread(server.start)
+    await faults.kill(blow)
     await asyncio.sleep(blow.chance.uniform(0, 0.3))
-    server.kill()
-    await asyncio.to_thread(server.start)
+    await faults.kill(blow)
 
 
 FAULTS = (

@@ -221,6 +221,18 @@ class Items(Struct, array_like=True, omit_defaults=True):
     watched: list[int] = []
 
 
+class Fallbacks(Struct, array_like=True):
+    """The results that an upgrade has set aside, and that may not have been computed again yet."""
+
+    # The rows' keys, by place.
+    keys: dict[str, str] = {}
+
+
+def fallbacks_note(scope: Place | None) -> str:
+    """For one part of a TRY, a RACE or a FOR_EACH, or for the rest of the run."""
+    return f"fallbacks:{scope or ''}"
+
+
 def scope_note(scope: Place) -> str:
     return f"scope:{scope}"
 

@@ -7,6 +7,7 @@ from msgspec import msgpack
 
 from stretto_blueprint.compiler import Blueprint, Node
 from stretto_blueprint.notes import (
+    Fallbacks,
     FanOut,
     Items,
     Race,
@@ -16,6 +17,7 @@ from stretto_blueprint.notes import (
     Tally,
     Trial,
     Variable,
+    fallbacks_note,
     fan_out_note,
     latest_note,
     prefix_note,
@@ -33,7 +35,7 @@ from stretto_model.run.records import Run, TaskRow
 from stretto_model.run.steps import NeedNotes, NeedTasks, Query
 
 T = TypeVar("T")
-S = TypeVar("S", Tally, Rounds, Scope, Trial, Race, Items)
+S = TypeVar("S", Tally, Rounds, Scope, Trial, Race, Items, Fallbacks)
 
 SLICE = 500
 
@@ -101,6 +103,9 @@ class RunView:
 
     def items(self, place: Place) -> Query[Items]:
         return self._state(progress_note(place), Items)
+
+    def fallbacks(self, scope: Place | None) -> Query[Fallbacks]:
+        return self._state(fallbacks_note(scope), Fallbacks)
 
     def fan_out(self, fork: Place) -> Query[FanOut | None]:
         return self.decoded_note(fan_out_note(fork), FanOut)

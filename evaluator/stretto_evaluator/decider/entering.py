@@ -7,7 +7,7 @@ from stretto_evaluator.decider import attempts, growth, scopes, skipping, stoppi
 from stretto_evaluator.decider.draft import Draft
 from stretto_evaluator.decider.operators import dynamic_fork, fork, join
 from stretto_evaluator.decider.outcomes import reach
-from stretto_evaluator.decider.rerun import replay
+from stretto_evaluator.decider.rerun import fallbacks, replay
 from stretto_evaluator.decider.state import Enter
 from stretto_model.definition import definitions as types
 from stretto_model.run.keys import Place
@@ -22,6 +22,8 @@ def enter(draft: Draft, job: Enter) -> Query[None]:
         return
     if state.stragglers and node.clean_up and stragglers.hold_job(draft, node, job):
         return
+    if node.clean_up:
+        yield from fallbacks.put_back(draft, place)
     if state.replays and (row := (yield from _earlier_row(draft, place))):
         yield from _adopt(draft, node, row)
     elif draft.run.lineage and (yield from growth.holds_back(draft, node.call, node)):

@@ -614,3 +614,97 @@
     - {upgrade: {tasks: [{ref: s, type: SWITCH, in: {value: y}, cases: *try_or_van}]}, status: TERMINATED}
     - {do: retry, queued: [van]}
     - {complete: van, status: COMPLETED}
+
+- name: clean-up reads the old results if a cancel comes before they are computed again
+  tasks:
+    - &old_code {ref: code, type: SET_VARIABLE, in: {v: old}}
+    - &holding
+      ref: t
+      type: TRY
+      tryTasks: [{ref: s, type: SET_VARIABLE, in: {held: "${code.input.v}"}}, reserve, ship]
+      finallyTasks:
+        - {ref: release, in: {code: "${code.input.v}", held: "${workflow.variables.held}"}}
+  steps:
+    - {queued: [reserve]}
+    - {complete: reserve, queued: [ship]}
+    - {do: pause, status: PAUSED}
+    - upgrade: {tasks: [&new_code {<<: *old_code, in: {v: new}}, *holding]}
+      status: PAUSED
+    - {cancel: "", withdrawn: [ship], queued: {release: {code: old, held: old}}}
+    - {complete: release, status: TERMINATED}
+    - {do: retry, queued: [reserve], variables: {v: new, held: new}}
+    - {complete: reserve, queued: [ship]}
+    - {complete: ship, queued: {release: {code: new, held: new}}}
+
+- name: clean-up reads the old results if an added task fails before them
+  tasks: [*old_code, *holding]
+  steps:
+    - {queued: [reserve]}
+    - {complete: reserve, queued: [ship]}
+    - {upgrade: {tasks: [audit, *new_code, *holding]}, queued: [audit]}
+    - {fail: audit, withdrawn: [ship], queued: {release: {code: old, held: old}}}
+
+- name: clean-up reads the new results once they are computed
+  tasks: [*old_code, *holding]
+  steps:
+    - {queued: [reserve]}
+    - {upgrade: {tasks: [audit, *new_code, *holding]}, queued: [audit]}
+    - {complete: audit}
+    - {cancel: "", withdrawn: [reserve], queued: {release: {code: new, held: new}}}
+
+- name: clean-up in a loop reads its own round's old result, after a second upgrade too
+  tasks:
+    - &looping
+      ref: l
+      type: DO_WHILE
+      items: [1, 2, 3]
+      loopOver: [{<<: *old_code, in: {v: "old${l.output.iteration}"}}, *holding]
+  steps:
+    - {queued: [reserve__1]}
+    - {complete: reserve__1, queued: [ship__1]}
+    - {complete: ship__1, queued: {release__1: {code: old1, held: old1}}}
+    - {complete: release__1, queued: [reserve__2]}
+    - {upgrade: {tasks: [{<<: *looping, loopOver: [audit, *new_code, *holding]}]}, queued: [audit__2]}
+    - {upgrade: {tasks: [{<<: *looping, loopOver: [audit, *new_code, *holding]}, last]}}
+    - {cancel: "", withdrawn: [audit__2, reserve__2], queued: {release__2: {code: old2, held: old2}}}
+
+- name: a handler reads the old results of a body that an added task has failed
+  tasks:
+    - &handling
+      ref: t
+      type: TRY
+      tryTasks: [*old_code, reserve]
+      catch: [{errors: [], tasks: [{ref: release, in: {code: "${code.input.v}"}}]}]
+  steps:
+    - {queued: [reserve]}
+    - {upgrade: {tasks: [{<<: *handling, tryTasks: [audit, *new_code, reserve]}]}, queued: [audit]}
+    - {fail: audit, withdrawn: [reserve], queued: {release: {code: old}}}
+
+- name: clean-up does not read the old results of a case that is no longer chosen
+  tasks:
+    - {ref: c, type: SWITCH, in: {value: x}, cases: &code_or_not {x: [*old_code], y: []}}
+    - *holding
+  steps:
+    - {queued: [reserve]}
+    - {upgrade: {tasks: [{ref: c, type: SWITCH, in: {value: y}, cases: *code_or_not}, *holding]}}
+    - {cancel: "", withdrawn: [reserve], queued: {release: {code: null, held: null}}}
+
+- name: a rerun from before them forgets the old results
+  tasks:
+    - first
+    - *old_code
+    - {ref: t, type: TRY, tryTasks: [reserve], finallyTasks: [{ref: z, type: NOOP}]}
+  steps:
+    - {queued: [first]}
+    - {complete: first, queued: [reserve]}
+    - {terminate: "", withdrawn: [reserve], status: TERMINATED}
+    - upgrade:
+        tasks:
+          - {ref: f, type: FORK_JOIN, forkTasks: [[{ref: u, type: TRY, tryTasks: [hold], finallyTasks: [{ref: release, in: {code: "${code.input.v}"}}]}]]}
+          - {ref: j, type: JOIN, joinOn: []}
+          - first
+          - *new_code
+          - {ref: t, type: TRY, tryTasks: [reserve], finallyTasks: [{ref: z, type: NOOP}]}
+      status: TERMINATED
+    - {rerun: first, queued: [hold, first]}
+    - {cancel: "", withdrawn: [hold, first], queued: {release: {code: null}}}

@@ -12,7 +12,7 @@ from stretto_evaluator.decider import scopes, stragglers, variables
 from stretto_evaluator.decider.draft import Draft
 from stretto_evaluator.decider.outcomes import is_ahead, reach
 from stretto_evaluator.decider.paging import next_rows
-from stretto_evaluator.decider.rerun import replay, upgrading
+from stretto_evaluator.decider.rerun import fallbacks, replay, upgrading
 from stretto_evaluator.decider.skipping import is_early
 from stretto_evaluator.decider.state import Rewind
 from stretto_model.definition.definitions import FORK_JOIN, SET_VARIABLE
@@ -30,6 +30,8 @@ def rewind(draft: Draft, job: Rewind) -> Query[None]:
         for row in rows:
             if not (row.sealed and row.sealed.superseded) and not is_early(row):
                 yield from _rewind_row(draft, job, row)
+            elif job.target:
+                yield from fallbacks.forget(draft, row)
         job.after_seq = rows[-1].task.seq if rows else state.rows
     elif job.upgrade and job.upgrade.blueprint != draft.run.blueprint:
         # The counts belong to scopes that only this blueprint may know.
@@ -49,6 +51,8 @@ def _rewind_row(draft: Draft, job: Rewind, row: TaskRow) -> Query[None]:
         draft.count_in_scope(task.place, 1)
     verdict = _fate(draft, job, row) if is_known else Fate.KEPT
     if verdict is Fate.SUPERSEDED:
+        if not job.target:
+            yield from fallbacks.keep(draft, row)
         yield from _set_aside(draft, row)
         return
     if verdict is Fate.REOPENED and row.sealed and row.status is not TaskStatus.SKIPPED:

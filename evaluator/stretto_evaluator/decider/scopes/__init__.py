@@ -6,13 +6,14 @@ ended. A failure climbs to the nearest scope that handles it, and a cancellation
 
 from stretto_evaluator.decider.draft import Draft
 from stretto_evaluator.decider.lifecycle.end_cause import end_run
+from stretto_evaluator.decider.rerun import fallbacks
 from stretto_evaluator.decider.scopes.for_each import FOR_EACH
 from stretto_evaluator.decider.scopes.loop import LOOP
 from stretto_evaluator.decider.scopes.parts import ScopeKind
 from stretto_evaluator.decider.scopes.race import RACE
 from stretto_evaluator.decider.scopes.trial import TRY
 from stretto_model.run.keys import Place
-from stretto_model.run.records import TaskKind
+from stretto_model.run.records import GUARDS, TaskKind
 from stretto_model.run.statuses import WorkflowStatus
 from stretto_model.run.steps import Query
 
@@ -41,4 +42,6 @@ def notice_ends(draft: Draft) -> Query[None]:
                 if (failure := scope.deferred) and draft.state.ending:
                     # A TERMINATE task must not complete the run past a permissive task's failure.
                     end_run(draft, WorkflowStatus.FAILED, failure.reason, error=failure.error)
+                if row.task.kind in GUARDS:
+                    yield from fallbacks.put_back(draft, row.task.place, key)
                 yield from KINDS[row.task.kind].ended(draft, row, key, scope)

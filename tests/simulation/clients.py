@@ -39,6 +39,7 @@ class Client:
         self.counts = Counter()
         children = {each["name"]: each for each in workflow.children}
         self._circumstances = oracle.Circumstances(self.playbook, children, faults)
+        self._checked = {}
         self._request_ids = (f"request-{number}" for number in count())
 
     async def run(self, within_seconds):
@@ -129,8 +130,10 @@ class Client:
             refs <= {*self.to_skip[:1]} and (refs or not self.must_skip), f"skipped {refs}"
         )
         expected = oracle.expect(self.workflow.definition, self.input, self._circumstances, skipped)
+        ledger, checked = self.cluster.ledger, self._checked
+        self._checked = {each.key: each.run for each in family.members()}
         return complaints(
-            family, expected, self.cluster.ledger, may_be_terminated=self.may_be_terminated
+            family, expected, ledger, checked, may_be_terminated=self.may_be_terminated
         )
 
     async def _check_errands(self, family):

@@ -76,8 +76,8 @@ async def read_family(call, key):
     return family
 
 
-def complaints(family, expected, ledger, *, may_be_terminated):
-    """About a run that has ended."""
+def complaints(family, expected, ledger, checked, *, may_be_terminated):
+    """About a run that has ended. `checked` has the runs of its family's earlier end, by key."""
     run, name = family.run, f"{family.run.name} ({family.key.id})"
     statuses = expected.statuses | ({"TERMINATED"} if may_be_terminated else set())
     # One that met a permissive failure fails the run again, even once that has been healed.
@@ -113,7 +113,9 @@ def complaints(family, expected, ledger, *, may_be_terminated):
             yield f"{name} is {run.status}, and its child {child.key.id} is not"
         elif child:
             cut_off = attempt.row.status != "COMPLETED" and not is_whole
-            yield from complaints(child, task.child, ledger, may_be_terminated=cut_off)
+            # A retry that was terminated may not have come to it, though its workers are healed.
+            if not (cut_off and child.run == checked.get(child.key)):
+                yield from complaints(child, task.child, ledger, checked, may_be_terminated=cut_off)
     if run.status == "COMPLETED" and expected.output not in (None, bare(family.output)):
         yield f"{name} has the output {brief(family.output)}, not {brief(expected.output)}"
 

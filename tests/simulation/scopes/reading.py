@@ -13,7 +13,7 @@ from simulation.leaves import ENDLESS_RETRIES
 from simulation.oracle import SUCCESSFUL, Walk
 from simulation.plans import SOME_ID, Act, bare
 from simulation.scopes.chronicle import last_moment
-from simulation.scopes.outline import SCOPES, entries, parts, ref_of
+from simulation.scopes.outline import SCOPES, entries, is_clean_up, parts, ref_of
 
 TIMEOUT = "TimeoutError"
 # An upgrade computes these again if what they read has changed.
@@ -171,7 +171,10 @@ class Reading(Walk):
         # A fan-out's children get their inputs from the fork.
         maker = self._lives[self._attempts[ref_of(node), self._rounds, None].row.task.key]
         is_new = self._chronicle.version_at(maker.born) == self.version
-        is_checked = self._is_live and (is_new or kind in _COMPUTED) and kind != "EVENT"
+        # A stop puts back the rows that an upgrade had yet to compute again.
+        is_put_back = self._lives[attempt.row.task.key].set_aside_at is not None
+        is_computed = kind in _COMPUTED and not is_put_back
+        is_checked = self._is_live and (is_new or is_computed) and kind != "EVENT"
         complaint = f"had the input {brief(input)}, not {brief(wanted)}"
         self.require(not is_checked or input == wanted, node, complaint)
         return input
@@ -253,6 +256,8 @@ class Reading(Walk):
         for life in lives:
             if (attempt := self._unread.pop(life.key, None)) and life.key[2] is None:
                 self.scope[life.key[0]] = {"output": bare(json.loads(attempt.output))}
+                if attempt.row.error and any(is_clean_up(*each) for each in life.around):
+                    self.late.append(attempt.row.error.name)
 
     def _node(self, ref):
         nodes = entries(self._chronicle.versions[self.version]["tasks"])

@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from msgspec import structs
 
 from stretto_blueprint.identities import call_of, identities, path_to
+from stretto_blueprint.renamings import renamed
 from stretto_blueprint.sources import Source, read_source
 from stretto_blueprint.staleness import COMPUTED, Version, find_stale
 from stretto_model import payloads
 from stretto_model.definition import definitions as types
 from stretto_model.definition.definitions import TaskDef, TaskNode, WorkflowDef
 from stretto_model.definition.fields import Findings, read
-from stretto_model.definition.origin import without_origin
+from stretto_model.definition.origin import origin_of, without_origin
 from stretto_model.definition.outline import Entry, outline
 from stretto_model.errors import WrongState
 from stretto_model.run.upgrades import Difference
@@ -24,7 +25,11 @@ class Comparison:
         old, new = (read(WorkflowDef, each.definition, "", Findings()) for each in (before, after))
         self._old, self._new = outline(old.tasks, Findings()), outline(new.tasks, Findings())
         old_names, new_names = identities(self._old), identities(self._new)
-        known = list(dict.fromkeys([*(before.identities or old_names), *new_names]))
+        known = before.identities or old_names
+        if origin_of(before.definition) and origin_of(after.definition):
+            heirs = self._heirs(old_names, new_names, known)
+            known, old_names = ([heirs.get(it, it) for it in each] for each in (known, old_names))
+        known = list(dict.fromkeys([*known, *new_names]))
         ids = {identity: id for id, identity in enumerate(known)}
         self._ids = [ids[identity] for identity in old_names]
         old_by_name = dict(zip(old_names, self._old, strict=True))
@@ -38,7 +43,9 @@ class Comparison:
         # The newer source, in which every node that both have keeps its id.
         self.source = payloads.encode(structs.replace(after, identities=known))
         self.is_same = _meaning(before) == _meaning(after)
-        self.refs = {self._id(each): _ref(each) for each in self._old if not each.node.is_helper}
+        newest = {old.index: new for old, new in self._pairs()}
+        shown = (each for each in self._old if not each.node.is_helper)
+        self.refs = {self._id(each): _ref(newest.get(each.index, each)) for each in shown}
         self.difference = Difference(gone={self._id(entry) for entry in self._gone})
         self._find_doubts()
         if before.machine or after.machine:
@@ -55,6 +62,16 @@ class Comparison:
         find_stale(
             Version(old, self._old, self._ids), Version(new, self._new, new_ids), self.difference
         )
+
+    def _heirs(
+        self, old_names: list[str], new_names: list[str], known: list[str]
+    ) -> dict[str, str]:
+        """For each renamed node's identity, the one that takes over its id."""
+        staying, seen = set(new_names), set(known)
+        gone = [entry for entry in self._old if old_names[entry.index] not in staying]
+        added = [entry for entry in self._new if new_names[entry.index] not in seen]
+        pairs = renamed(self._old, gone, self._new, added)
+        return {old_names[old.index]: new_names[new.index] for old, new in pairs}
 
     def _id(self, older: Entry) -> int:
         return self._ids[older.index]

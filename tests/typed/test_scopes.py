@@ -302,3 +302,44 @@ async def test_a_mistake_in_a_round_is_mended_without_repeating_its_tasks(stage)
         await run.retry()
         assert await run.result() == 105
     assert NOTED == ["4", "0", "6", "done"]
+
+
+async def test_clean_up_keeps_its_locals_if_a_cancel_overtakes_an_edit_that_renames_them(stage):
+    @workflow("holds")
+    def first(x: str) -> None:
+        code = x.upper()
+        held = False
+        try:
+            held = True
+            note(code)
+            wait_for_signal("shipped", str)
+        finally:
+            if held:
+                note("release " + code)
+
+    @workflow("holds", version=2)
+    def second(x: str) -> None:
+        wait_for_signal("audit", str)
+        area = x.title()
+        code = x.upper() + "2"
+        audited, held = False, False
+        try:
+            audited, held = True, True
+            note(code)
+            wait_for_signal("shipped", str)
+        finally:
+            if held:
+                note("release " + code)
+            if audited:
+                sleep(len(area) / 1000)
+
+    await stage.client.register(first)
+    async with Worker(stage.client, [note]):
+        run = await stage.client.start(first, "tea")
+        await eventually(lambda: NOTED == ["TEA"])
+        await stage.client.register(second)
+        await run.upgrade()
+        await run.cancel()
+        with pytest.raises(WorkflowFailed):
+            await run.result()
+    assert NOTED == ["TEA", "release TEA"]

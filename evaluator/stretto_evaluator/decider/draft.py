@@ -309,9 +309,9 @@ class Draft(RunView):
 
     def _ref_note(self, task: Task) -> str:
         """The name of the note that holds the task's place. Only a task in a loop needs one."""
-        place, depth = task.place, self.blueprint.node(task.place).guard_depth
-        is_in_loop = len(place.rounds) > depth and place.child is None
-        return ref_note(task.ref, place.rounds[:depth]) if is_in_loop else ""
+        place, node = task.place, self.blueprint.node(task.place)
+        is_in_loop = len(place.rounds) > node.guard_depth and place.child is None
+        return ref_note(node.ref, place.rounds[: node.guard_depth]) if is_in_loop else ""
 
     def consider_as_last(self, task: Task) -> None:
         state, blueprint = self.state, self.blueprint

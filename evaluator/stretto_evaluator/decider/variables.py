@@ -147,6 +147,26 @@ def take_back(draft: Draft, row: TaskRow) -> Query[None]:
                 kept[name] = held if held and held.seq < task.seq else None
 
 
+def put_back(draft: Draft, task: Task) -> Query[None]:
+    """Undoes `take_back`, but for those that later work or another branch has set since.
+
+    It checks no size, since clean-up must be able to run.
+    """
+    values = _decode_values((yield from blob_refs.resolved(task.input)))
+    for position, (name, value) in enumerate(values.items()):
+        item = next(_items_declaring(draft, name, task.place), None)
+        holder = yield from _holder_to_change(draft, item)
+        held, ours = (
+            holder.get(name),
+            Variable(bytes(value), len(value), task.key, task.seq, position),
+        )
+        if held and _is_from_later_work(draft, held, task.place):
+            yield from _keep_for_retry(draft, name, ours, held)
+        elif not held or held.seq < task.seq or _is_from_earlier_task(draft, held, task.place):
+            holder[name] = ours
+            _move_large_ones_out(draft, holder)
+
+
 def clear(draft: Draft) -> None:
     draft.variables, draft.variables_changed = {}, True
 
@@ -251,6 +271,11 @@ def _is_from_later_work(draft: Draft, variable: Variable, place: Place) -> bool:
         return False
     is_known = place.node in draft.blueprint.by_id
     return is_known and setter != place and fate(draft.blueprint, place, setter) is Fate.SUPERSEDED
+
+
+def _is_from_earlier_task(draft: Draft, variable: Variable, place: Place) -> bool:
+    setter = _setter(draft, variable)
+    return setter is not None and fate(draft.blueprint, setter, place) is Fate.SUPERSEDED
 
 
 def _was_set_inside(draft: Draft, variable: Variable, trial: Place) -> bool:

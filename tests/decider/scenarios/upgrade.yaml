@@ -708,3 +708,60 @@
       status: TERMINATED
     - {rerun: first, queued: [hold, first]}
     - {cancel: "", withdrawn: [hold, first], queued: {release: {code: null}}}
+
+- name: a rerun from after them keeps the old results
+  tasks: [*old_code, *holding]
+  steps:
+    - {queued: [reserve]}
+    - {complete: reserve, queued: [ship]}
+    - {terminate: "", withdrawn: [ship], status: TERMINATED}
+    - {upgrade: {tasks: [audit, *new_code, *holding]}, status: TERMINATED}
+    - {rerun: ship, queued: [audit]}
+    - {fail: audit, queued: {release: {code: old, held: old}}}
+
+- name: the old results of a RACE's loser do not replace the winner's
+  tasks:
+    - &racing
+      ref: r
+      type: RACE
+      forkTasks: [[*old_code, slow], &winning [fast, {ref: w, type: SET_VARIABLE, in: {v: winner}}]]
+    - *ship
+  steps:
+    - {queued: [slow, fast]}
+    - upgrade: {tasks: [{<<: *racing, forkTasks: [[audit, *new_code, slow], *winning]}, *ship]}
+      queued: [audit]
+    - {complete: fast, withdrawn: [audit, slow], queued: {ship: {v: winner}}}
+
+- name: a second upgrade does not bring back the old results of a case that is no longer chosen
+  tasks: [{ref: c, type: SWITCH, in: {value: x}, cases: *code_or_not}, *holding]
+  steps:
+    - {queued: [reserve]}
+    - {upgrade: {tasks: [{ref: c, type: SWITCH, in: {value: y}, cases: *code_or_not}, *holding]}}
+    - upgrade: {tasks: [audit, {ref: c, type: SWITCH, in: {value: z}, cases: *code_or_not}, *holding]}
+      queued: [audit]
+    - {cancel: "", withdrawn: [audit, reserve], queued: {release: {code: null, held: null}}}
+
+- name: clean-up reads the old results of a join that waits for an added branch
+  tasks:
+    - {ref: f, type: FORK_JOIN, forkTasks: [[p]]}
+    - {ref: j, type: JOIN, joinOn: [p]}
+    - &after_join
+      ref: t
+      type: TRY
+      tryTasks: [reserve]
+      finallyTasks: [{ref: release, in: {k: "${j.output.p.k}"}}]
+  steps:
+    - {queued: [p]}
+    - {complete: {p: {k: 1}}, queued: [reserve]}
+    - upgrade:
+        tasks:
+          - {ref: f, type: FORK_JOIN, forkTasks: [[p], [q]]}
+          - {ref: j, type: JOIN, joinOn: [p, q]}
+          - *after_join
+      queued: [q]
+    - {fail: q, withdrawn: [reserve], queued: {release: {k: 1}}}
+    - {complete: release, status: FAILED}
+    - {do: retry, queued: [q]}
+    - {complete: q, queued: [reserve]}
+    - {complete: reserve, queued: {release: {k: 1}}}
+    - {complete: release, status: COMPLETED}

@@ -142,7 +142,8 @@ class Reading(Walk):
         else:
             goes_on = super()._visit(node, input)
         if not goes_on and kind in _PASSIVE:
-            self.require(row.status not in SUCCESSFUL, node, "succeeded, and its tasks did not")
+            is_right = row.status not in SUCCESSFUL or self._is_put_back(node)
+            self.require(is_right, node, "succeeded, and its tasks did not")
             self.end.is_well = False
         if self._position is None:
             self.scope[key[0]] = {"output": self._output(node)}
@@ -171,13 +172,15 @@ class Reading(Walk):
         # A fan-out's children get their inputs from the fork.
         maker = self._lives[self._attempts[ref_of(node), self._rounds, None].row.task.key]
         is_new = self._chronicle.version_at(maker.born) == self.version
-        # A stop puts back the rows that an upgrade had yet to compute again.
-        is_put_back = self._lives[attempt.row.task.key].set_aside_at is not None
-        is_computed = kind in _COMPUTED and not is_put_back
+        is_computed = kind in _COMPUTED and not self._is_put_back(node)
         is_checked = self._is_live and (is_new or is_computed) and kind != "EVENT"
         complaint = f"had the input {brief(input)}, not {brief(wanted)}"
         self.require(not is_checked or input == wanted, node, complaint)
         return input
+
+    def _is_put_back(self, node):
+        """A stop puts back the rows that an upgrade had yet to compute again."""
+        return self._lives[self._row(node).task.key].set_aside_at is not None
 
     @property
     def _was_replayed(self):

@@ -1,23 +1,25 @@
 """Puts back the results that an upgrade set aside, if a stop keeps the replay from computing them.
 
 Clean-up would otherwise read null where the work that it undoes was given a value. A row that is
-put back counts as postponed, so a retry still computes it again.
+put back counts as postponed, so a retry that resumes its scope still computes it again.
 """
 
 from msgspec import msgpack, structs
 
-from stretto_blueprint.notes import POSTPONED_NOTE, Fallbacks
+from stretto_blueprint.notes import POSTPONED_NOTE, Fallbacks, latest_note
 from stretto_blueprint.upgrade_plans import postponed_rows
 from stretto_evaluator.decider import stopping, variables
 from stretto_evaluator.decider.draft import Draft
-from stretto_evaluator.decider.outcomes import open_cases
+from stretto_evaluator.decider.outcomes import open_cases, reach
 from stretto_model.definition.definitions import DO_WHILE, SET_VARIABLE
 from stretto_model.run.keys import Place, place_in
-from stretto_model.run.records import WORK, TaskKind, TaskRow
+from stretto_model.run.records import WORK, Outcome, TaskKind, TaskRow
 from stretto_model.run.statuses import TaskStatus
 from stretto_model.run.steps import Query
 
-_COMPUTED = (TaskKind.INLINE, TaskKind.SWITCH, TaskKind.JOIN, TaskKind.EXCLUSIVE_JOIN)
+_JOINS = (TaskKind.JOIN, TaskKind.EXCLUSIVE_JOIN)
+_COMPUTED = (TaskKind.INLINE, TaskKind.SWITCH, *_JOINS)
+_WITHOUT_RESULT = (TaskStatus.IN_PROGRESS, TaskStatus.CANCELED)
 
 
 def keep(draft: Draft, row: TaskRow) -> Query[None]:
@@ -31,9 +33,9 @@ def keep(draft: Draft, row: TaskRow) -> Query[None]:
 
 
 def forget(draft: Draft, row: TaskRow) -> Query[None]:
-    place = row.task.place
-    if draft.run.versions and place.node in draft.blueprint.by_id:
-        (yield from _nearest(draft, place)).keys.pop(str(place), None)
+    """Takes a row whose place is not to have its old result back."""
+    if draft.run.versions:
+        (yield from _nearest(draft, row.task.place)).keys.pop(str(row.task.place), None)
 
 
 def put_back(draft: Draft, near: Place, inner: Place | None = None) -> Query[None]:
@@ -46,22 +48,32 @@ def put_back(draft: Draft, near: Place, inner: Place | None = None) -> Query[Non
     for scope in (None, *around, *([inner] if inner else ())):
         if scope and blueprint.node(scope).type == DO_WHILE:
             continue
-        keys = (yield from draft.fallbacks(scope)).keys
-        for name, key in list(keys.items()):
-            if not (yield from _is_missing(draft, place_in(key))):
-                del keys[name]
-            elif (yield from stopping.is_stopping(draft, place_in(key))):
-                yield from _put_row_back(draft, keys.pop(name))
+        fallbacks = yield from draft.fallbacks(scope)
+        keys, fallbacks.keys = fallbacks.keys, {}
+        places = (each for each in map(place_in, keys.values()) if each.node in blueprint.by_id)
+        # In the definition's order, so that a switch is back before its cases are judged.
+        for place in sorted(places, key=lambda each: blueprint.node(each).index):
+            if not (yield from _is_missing(draft, place)):
+                continue
+            if (yield from stopping.is_stopping(draft, place)):
+                yield from _put_row_back(draft, keys[str(place)])
+            else:
+                fallbacks.keys[str(place)] = keys[str(place)]
 
 
 def _put_row_back(draft: Draft, key: str) -> Query[None]:
     row = yield from draft.row(key)
     assert row is not None and row.sealed is not None
+    if join := (yield from draft.latest_at(row.task.place)):
+        canceled = join.sealed or Outcome(TaskStatus.CANCELED, draft.now)
+        yield from reach(draft, join.task.place)
+        draft.seal(join, structs.replace(canceled, uncounted=True, superseded=True))
+    draft.write_note(latest_note(row.task.place), key.encode())
     draft.seal(row, structs.replace(row.sealed, uncounted=False, superseded=False))
     draft.state.finished_tasks += row.task.kind in WORK
     draft.remember_place(row.task)
     if row.task.task_type == SET_VARIABLE:
-        yield from variables.assign(draft, row.task)
+        yield from variables.put_back(draft, row.task)
     postponed = yield from postponed_rows(draft)
     draft.write_note(POSTPONED_NOTE, msgpack.encode(sorted({*postponed, key})))
 
@@ -83,12 +95,12 @@ def _stands_alone(draft: Draft, place: Place) -> Query[bool]:
 
 
 def _is_missing(draft: Draft, place: Place) -> Query[bool]:
-    """Whether it has no row, and no switch has sent the run past it."""
-    blueprint = draft.blueprint
-    node = blueprint.by_id.get(place.node)
-    if node is None or (yield from draft.latest_at(place)):
+    """Whether it has no new result, and no switch has sent the run past it."""
+    blueprint, row = draft.blueprint, (yield from draft.latest_at(place))
+    # A join's row is made as soon as its fork is reached.
+    if row and not (row.task.kind in _JOINS and row.status in _WITHOUT_RESULT):
         return False
-    above = node
+    node = above = blueprint.node(place)
     while above.parent is not None:
         if (above := blueprint.nodes[above.parent]).cases:
             switch = yield from draft.latest_at(Place(above.id, place.rounds[: len(above.scopes)]))

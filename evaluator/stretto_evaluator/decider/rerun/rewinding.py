@@ -30,7 +30,7 @@ def rewind(draft: Draft, job: Rewind) -> Query[None]:
         for row in rows:
             if not (row.sealed and row.sealed.superseded) and not is_early(row):
                 yield from _rewind_row(draft, job, row)
-            elif job.target:
+            elif _is_rerun(draft, job, row):
                 yield from fallbacks.forget(draft, row)
         job.after_seq = rows[-1].task.seq if rows else state.rows
     elif job.upgrade and job.upgrade.blueprint != draft.run.blueprint:
@@ -51,7 +51,7 @@ def _rewind_row(draft: Draft, job: Rewind, row: TaskRow) -> Query[None]:
         draft.count_in_scope(task.place, 1)
     verdict = _fate(draft, job, row) if is_known else Fate.KEPT
     if verdict is Fate.SUPERSEDED:
-        if not job.target:
+        if not _is_rerun(draft, job, row):
             yield from fallbacks.keep(draft, row)
         yield from _set_aside(draft, row)
         return
@@ -72,6 +72,13 @@ def _rewind_row(draft: Draft, job: Rewind, row: TaskRow) -> Query[None]:
     stays = task.place.node not in job.upgrade.gone if job.upgrade else job.target or job.outdated
     if is_known and stays:
         _remember(draft, row)
+
+
+def _is_rerun(draft: Draft, job: Rewind, row: TaskRow) -> bool:
+    """Whether a rerun begins at it or before it."""
+    if not job.target or row.task.place.node not in draft.blueprint.by_id:
+        return False
+    return fate(draft.blueprint, job.target, row.task.place) is Fate.SUPERSEDED
 
 
 def _fate(draft: Draft, job: Rewind, row: TaskRow) -> Fate:

@@ -13,9 +13,9 @@ from stretto_model.run.keys import Place
 from stretto_model.run.statuses import TaskStatus
 
 ITEMS_PER_NOTE = 32
+POSTPONED_PER_NOTE = 100
 WATCHED_ITEMS = 20
 SMALL_INPUTS_NOTE = "small inputs"
-# The keys of the rows that an upgrade has outdated, and that wait for a retry to be made again.
 POSTPONED_NOTE = "upgrade:postponed"
 
 
@@ -226,6 +226,18 @@ class Fallbacks(Struct, array_like=True):
 
     # The rows' keys, by place.
     keys: dict[str, str] = {}
+
+
+class Postponed(Struct, array_like=True):
+    """The keys of the rows that an upgrade has outdated, and that a retry will make again."""
+
+    # The older keys lie in this many notes of their own, so that adding one does not cost them all.
+    pages: int = 0
+    newest: list[str] = []
+
+
+def postponed_page_note(page: int) -> str:
+    return f"{POSTPONED_NOTE}:{page}"
 
 
 def fallbacks_note(scope: Place | None) -> str:

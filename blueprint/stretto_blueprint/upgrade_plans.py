@@ -5,7 +5,7 @@ from enum import IntEnum
 from msgspec import Struct
 
 from stretto_blueprint.compiler import Node
-from stretto_blueprint.notes import POSTPONED_NOTE, Stage, scope_note
+from stretto_blueprint.notes import Stage, postponed_page_note, scope_note
 from stretto_blueprint.view import SLICE, RunView, stage_of
 from stretto_model import payloads
 from stretto_model.definition import definitions as types
@@ -71,10 +71,15 @@ def plan_upgrade(view: RunView, difference: Difference, resumed: str = "") -> Qu
 
 
 def postponed_rows(view: RunView) -> Query[set[str]]:
-    """What the latest plan has postponed."""
+    """What the latest plan has postponed, and what has been put back since."""
     if not view.run.versions:
         return set()
-    return (yield from view.decoded_note(POSTPONED_NOTE, set[str])) or set()
+    postponed = yield from view.postponed()
+    keys, pages = set(postponed.newest), list(map(postponed_page_note, range(postponed.pages)))
+    yield from view.load_notes(pages)
+    for page in pages:
+        keys.update((yield from view.decoded_note(page, list[str])) or ())
+    return keys
 
 
 class _Planner:

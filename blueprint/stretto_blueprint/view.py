@@ -7,9 +7,11 @@ from msgspec import msgpack
 
 from stretto_blueprint.compiler import Blueprint, Node
 from stretto_blueprint.notes import (
+    POSTPONED_NOTE,
     Fallbacks,
     FanOut,
     Items,
+    Postponed,
     Race,
     Rounds,
     Scope,
@@ -35,7 +37,7 @@ from stretto_model.run.records import Run, TaskRow
 from stretto_model.run.steps import NeedNotes, NeedTasks, Query
 
 T = TypeVar("T")
-S = TypeVar("S", Tally, Rounds, Scope, Trial, Race, Items, Fallbacks)
+S = TypeVar("S", Tally, Rounds, Scope, Trial, Race, Items, Fallbacks, Postponed)
 
 SLICE = 500
 
@@ -106,6 +108,9 @@ class RunView:
 
     def fallbacks(self, scope: Place | None) -> Query[Fallbacks]:
         return self._state(fallbacks_note(scope), Fallbacks)
+
+    def postponed(self) -> Query[Postponed]:
+        return self._state(POSTPONED_NOTE, Postponed)
 
     def fan_out(self, fork: Place) -> Query[FanOut | None]:
         return self.decoded_note(fan_out_note(fork), FanOut)

@@ -108,10 +108,16 @@ class Rig:
             (key, row)
             async for keys in self._store.all_runs()
             for key in keys
-            for row in await self._store.page_tasks(key, 0, 100_000)
+            for row in await self._rows(key)
             if row.task.display_ref == ref
         ]
         return found[-1]
+
+    async def _rows(self, key):
+        rows = []
+        while page := await self._store.page_tasks(key, rows[-1].task.seq if rows else 0, 100_000):
+            rows += page
+        return rows
 
     async def _view(self):
         run = await self.run()
@@ -156,7 +162,7 @@ class Rig:
     async def _note(self, step, seen):
         if step.writes:
             await self._store.put(0, 0, {step.run: step.writes})
-        rows = {r.task.key: r for r in await self._store.page_tasks(step.run, 0, 100_000)}
+        rows = {r.task.key: r for r in await self._rows(step.run)}
         for key in (*step.writes.tasks, *step.writes.seals) if step.writes else ():
             seen.rows[rows[key].task.display_ref] = str(rows[key].status)
         for row in step.effects.enqueue:

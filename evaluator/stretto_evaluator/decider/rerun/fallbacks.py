@@ -4,13 +4,13 @@ Clean-up would otherwise read null where the work that it undoes was given a val
 put back counts as postponed, so a retry that resumes its scope still computes it again.
 """
 
-from msgspec import msgpack, structs
+from msgspec import structs
 
-from stretto_blueprint.notes import POSTPONED_NOTE, Fallbacks, latest_note
-from stretto_blueprint.upgrade_plans import postponed_rows
+from stretto_blueprint.notes import Fallbacks, latest_note
 from stretto_evaluator.decider import stopping, variables
 from stretto_evaluator.decider.draft import Draft
 from stretto_evaluator.decider.outcomes import open_cases, reach
+from stretto_evaluator.decider.rerun import upgrading
 from stretto_model.definition.definitions import DO_WHILE, SET_VARIABLE
 from stretto_model.run.keys import Place, place_in
 from stretto_model.run.records import WORK, Outcome, TaskKind, TaskRow
@@ -74,8 +74,7 @@ def _put_row_back(draft: Draft, key: str) -> Query[None]:
     draft.remember_place(row.task)
     if row.task.task_type == SET_VARIABLE:
         yield from variables.put_back(draft, row.task)
-    postponed = yield from postponed_rows(draft)
-    draft.write_note(POSTPONED_NOTE, msgpack.encode(sorted({*postponed, key})))
+    yield from upgrading.postpone(draft, key)
 
 
 def _nearest(draft: Draft, place: Place) -> Query[Fallbacks]:

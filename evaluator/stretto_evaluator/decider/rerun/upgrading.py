@@ -2,7 +2,7 @@
 
 from msgspec import msgpack
 
-from stretto_blueprint.notes import POSTPONED_NOTE
+from stretto_blueprint.notes import POSTPONED_PER_NOTE, postponed_page_note
 from stretto_blueprint.upgrade_plans import Plan, being_canceled, plan_upgrade, postponed_rows
 from stretto_evaluator.decider.draft import Draft
 from stretto_evaluator.decider.lifecycle.run_input import fill_in_defaults
@@ -50,10 +50,22 @@ def catch_up(draft: Draft, resumed: str) -> Query[Plan]:
     return plan
 
 
+def postpone(draft: Draft, key: str) -> Query[None]:
+    """Has the row made again when a retry resumes its scope."""
+    postponed = yield from draft.postponed()
+    postponed.newest.append(key)
+    if len(postponed.newest) == POSTPONED_PER_NOTE:
+        draft.write_note(postponed_page_note(postponed.pages), msgpack.encode(postponed.newest))
+        postponed.pages, postponed.newest = postponed.pages + 1, []
+
+
 def _plan(draft: Draft, difference: Difference, resumed: str = "") -> Query[Plan]:
     plan = yield from plan_upgrade(draft, difference, resumed)
     if plan.postponed != (yield from postponed_rows(draft)):
-        draft.write_note(POSTPONED_NOTE, msgpack.encode(sorted(plan.postponed)))
+        postponed = yield from draft.postponed()
+        postponed.pages, postponed.newest = 0, []
+        for key in sorted(plan.postponed):
+            yield from postpone(draft, key)
     return plan
 
 

@@ -16,14 +16,17 @@ _MOST_SLOWDOWN = 2
 _DRAIN_SECONDS = 120
 
 
-async def swarm(site: Site, scenario: str, users: int, *limits: str, **settings: int) -> Report:
-    """Runs locustfiles/`scenario`.py until `limits` or its own users end it."""
+async def swarm(site: Site, scenario: str, users: int, timeout: int, **settings: int) -> Report:
+    """Runs locustfiles/`scenario`.py until its users end it, or for `timeout` seconds at most.
+
+    Users end by themselves, since Locust's graceful stop can kill one that has just begun a task.
+    """
     tally = site.folder / f"{scenario}.json"
     tally.unlink(missing_ok=True)
     locust = await asyncio.create_subprocess_exec(
         *(sys.executable, "-m", "locust", "-f", ROOT / f"loadtests/locustfiles/{scenario}.py"),
         *("--headless", "--only-summary", "--host", site.address, "--tally", tally),
-        *(f"--users={users}", f"--spawn-rate={users}", *limits),
+        *(f"--users={users}", f"--spawn-rate={users}", f"--run-time={timeout}"),
         *(f"--{name}={value}" for name, value in settings.items()),
         env=bare_environment(site.folder),
         cwd=site.folder,
@@ -43,8 +46,8 @@ async def swarm(site: Site, scenario: str, users: int, *limits: str, **settings:
     return Report(figures | {"memory_MiB": site.memory_mib()}, problems)
 
 
-def _lasting(seconds: int) -> tuple[str, ...]:
-    return f"--run-time={seconds}", f"--stop-timeout={_DRAIN_SECONDS}"
+async def _small_swarm(site: Site, users: int, seconds: int) -> Report:
+    return await swarm(site, "small", users, seconds + _DRAIN_SECONDS, seconds=seconds)
 
 
 class Wide:
@@ -60,7 +63,7 @@ class Wide:
     async def run(self, site: Site, options: Namespace) -> Report:
         site.serve()
         sizes = {"width": options.tasks, "rounds": options.rounds}
-        return await swarm(site, "wide", options.users, f"--run-time={options.timeout}", **sizes)
+        return await swarm(site, "wide", options.users, options.timeout, **sizes)
 
 
 class Small:
@@ -70,7 +73,7 @@ class Small:
 
     async def run(self, site: Site, options: Namespace) -> Report:
         site.serve()
-        return await swarm(site, "small", options.users, *_lasting(options.seconds))
+        return await _small_swarm(site, options.users, options.seconds)
 
 
 class Streams:
@@ -80,9 +83,9 @@ class Streams:
 
     async def run(self, site: Site, options: Namespace) -> Report:
         site.serve()
-        limit = f"--run-time={options.seconds + 5 * _DRAIN_SECONDS}"
+        timeout = options.seconds + 5 * _DRAIN_SECONDS
         sizes = {"streams": options.streams, "seconds": options.seconds}
-        return await swarm(site, "streams", 1, limit, **sizes)
+        return await swarm(site, "streams", 1, timeout, **sizes)
 
 
 class Tenants:
@@ -100,10 +103,10 @@ class Tenants:
         site.set_quota(options.quota)
         site.serve()
         site.serve(FLOODING)
-        warming = await swarm(site, "small", options.flooders, *_lasting(options.warm_up))
-        limit = f"--run-time={2 * options.seconds + 5 * _DRAIN_SECONDS}"
+        warming = await _small_swarm(site, options.flooders, options.warm_up)
+        timeout = 2 * options.seconds + 5 * _DRAIN_SECONDS
         sizes = {"flooders": options.flooders, "seconds": options.seconds}
-        report = await swarm(site, "tenants", 1, limit, **sizes)
+        report = await swarm(site, "tenants", 1, timeout, **sizes)
         report.problems += warming.problems
         if not report.problems:
             alone, flooded = (report.figures[f"{n}_end_to_end_ms"] for n in ("alone", "flooded"))

@@ -40,7 +40,7 @@ async def test_the_long_tests_run_on_the_embedded_server_and_a_lost_result_fails
     with ExitStack() as stack:
         site = Site(tmp_path, stack, None)
         # No workflow is registered yet.
-        failed = await swarm(site, "wide", 1, width=1, rounds=1)
+        failed = await swarm(site, "wide", 1, timeout=120, width=1, rounds=1)
         assert "no workflow 'fan_out'" in failed.problems[0]
         overload = await perform(site, "overload --seconds 1 --gauge-seconds 1")
         assert overload["starts"]["accepted"] and overload["lost_or_wrong"] == 0
